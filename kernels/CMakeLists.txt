@@ -1,0 +1,8 @@
+add_library(og_kernels_common STATIC common/constant_time.c common/rsa_key.c)
+
+add_library(og_kernels STATIC backend.c)
+target_link_libraries(og_kernels PUBLIC og_kernels_common)
+
+# Each adds itself to og_kernels where it can be built, and says so where it cannot.
+add_subdirectory(cuda)
+add_subdirectory(opencl)

@@ -1,0 +1,57 @@
+/*
+ * The calling process's side of offload: decides between CPU and device for each operation, and
+ * does the device's part. It starts no thread, prints nothing, leaves OpenSSL's error queue alone,
+ * and makes no system call until there is load. Every function is thread-safe and survives fork.
+ */
+#ifndef OG_CLIENT_CLIENT_H
+#define OG_CLIENT_CLIENT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <openssl/rsa.h>
+
+#include "client/settings.h"
+#include "protocol/protocol.h"
+
+struct og_client;
+struct og_rsa_key;
+
+/* How to wait inside an OpenSSL async job. NULL blocks the calling thread. */
+struct og_pauser;
+
+struct og_client_counts {
+    uint64_t device[OG_OPERATIONS];
+    uint64_t cpu[OG_OPERATIONS];
+    uint64_t cpu_by_reason[OG_CPU_REASONS];
+};
+
+/* Carries one operation from og_rsa_offload to og_rsa_cpu_finished. */
+struct og_cpu_turn {
+    enum og_operation operation;
+    uint64_t started_ns;
+};
+
+struct og_client *og_client_new(const struct og_settings *settings);
+/* Keys and wait descriptors that outlive this call keep what they need. */
+void og_client_free(struct og_client *client);
+/* A forked child counts from zero. */
+void og_client_read_counts(struct og_client *client, struct og_client_counts *counts);
+
+/*
+ * Any key with n and e is accepted; one that the device cannot serve is counted as such. `rsa` is
+ * borrowed until og_rsa_key_free, and read again whenever the service needs a copy.
+ */
+struct og_rsa_key *og_rsa_key_new(struct og_client *client, const RSA *rsa);
+void og_rsa_key_free(struct og_rsa_key *key);
+
+/*
+ * One raw operation on RSA_size big-endian bytes. The input is below the modulus and may be the
+ * same buffer as the output. True: the device has answered. False: the output is untouched, and the
+ * caller computes the answer on the CPU and then calls og_rsa_cpu_finished, which times it.
+ */
+bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation, const uint8_t *input,
+                    uint8_t *output, const struct og_pauser *pauser, struct og_cpu_turn *turn);
+void og_rsa_cpu_finished(struct og_rsa_key *key, const struct og_cpu_turn *turn);
+
+#endif

@@ -1,0 +1,38 @@
+/* The settings of openssl.cnf and their environment overrides. */
+#ifndef OG_CLIENT_SETTINGS_H
+#define OG_CLIENT_SETTINGS_H
+
+#include <stdbool.h>
+
+enum {
+    OG_SOCKET_NAME_BYTES = 108,
+    OG_USER_NAME_BYTES = 64,
+    OG_SETTING_ERROR_BYTES = 256,
+};
+
+enum og_offload {
+    OG_OFFLOAD_AUTO,
+    OG_OFFLOAD_ALWAYS,
+    OG_OFFLOAD_NEVER,
+};
+
+struct og_settings {
+    enum og_offload offload;
+    char socket[OG_SOCKET_NAME_BYTES]; /* empty: the system service, then the user's */
+    char service_user[OG_USER_NAME_BYTES];
+    bool autostart;
+    const char *backend; /* static: "auto", "cuda" or "opencl" */
+    bool shared_wait_fd;
+};
+
+/* The names that og_settings_set accepts, ended by NULL. */
+extern const char *const og_setting_names[];
+
+void og_settings_init(struct og_settings *settings);
+
+/* Both return false with a message that names the setting, the value and what is accepted. */
+bool og_settings_set(struct og_settings *settings, const char *name, const char *value,
+                     char error[OG_SETTING_ERROR_BYTES]);
+bool og_settings_read_environment(struct og_settings *settings, char error[OG_SETTING_ERROR_BYTES]);
+
+#endif

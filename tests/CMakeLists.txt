@@ -1,0 +1,20 @@
+find_library(CUNIT_LIBRARY libcunit.a REQUIRED)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+# og_add_test(NAME SOURCES ... [LIBRARIES ...]) builds NAME_test and registers it with the label "c".
+function(og_add_test name)
+    cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+    add_executable(${name}_test ${arg_SOURCES})
+    target_link_libraries(${name}_test PRIVATE og_test_support ${arg_LIBRARIES})
+    add_test(NAME ${name} COMMAND ${name}_test)
+    set_tests_properties(${name} PROPERTIES LABELS c SKIP_RETURN_CODE 77 TIMEOUT 900)
+endfunction()
+
+add_subdirectory(support)
+add_subdirectory(kernels)
+add_subdirectory(cuda)
+add_subdirectory(client)
+add_subdirectory(service)
+add_subdirectory(provider)
+add_subdirectory(programs)
+add_subdirectory(bench)

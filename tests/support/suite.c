@@ -1,0 +1,47 @@
+#include "tests/support/suite.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <CUnit/Basic.h>
+
+int og_test_main(const char *suite, const struct og_test *tests, size_t count)
+{
+    const char *only = getenv("OSSL_GPU_TEST_ONLY");
+
+    if (CU_initialize_registry() != CUE_SUCCESS)
+        return EXIT_FAILURE;
+    CU_pSuite registered = CU_add_suite(suite, NULL, NULL);
+    for (size_t i = 0; i < count; i++)
+        if (only == NULL || strstr(tests[i].name, only) != NULL)
+            CU_add_test(registered, tests[i].name, tests[i].run);
+
+    CU_basic_set_mode(CU_BRM_VERBOSE);
+    CU_basic_run_tests();
+    bool passed = CU_get_number_of_asserts() > 0 && CU_get_number_of_failure_records() == 0;
+    CU_cleanup_registry();
+    return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+bool og_test_is_full(void)
+{
+    return getenv("OSSL_GPU_TEST_FULL") != NULL;
+}
+
+/* SplitMix64. */
+uint64_t og_test_random(uint64_t *seed)
+{
+    *seed += 0x9e3779b97f4a7c15;
+    uint64_t mixed = (*seed ^ (*seed >> 30)) * 0xbf58476d1ce4e5b9;
+    mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111eb;
+    return mixed ^ (mixed >> 31);
+}
+
+void og_test_random_bytes(uint64_t *seed, uint8_t *bytes, size_t length)
+{
+    for (size_t done = 0; done < length; done += sizeof(uint64_t)) {
+        uint64_t word = og_test_random(seed);
+        memcpy(bytes + done, &word, length - done < sizeof(word) ? length - done : sizeof(word));
+    }
+}

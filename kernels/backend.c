@@ -12,6 +12,7 @@ struct og_backend *og_backend_open(const char *name, unsigned device,
     bool automatic = strcmp(name, "auto") == 0;
     struct og_backend *backend = NULL;
     int used = 0;
+    (void)device; /* a build may have no backend at all */
 
     snprintf(note, note_bytes, "unknown backend; use auto, cuda or opencl");
     if (automatic || strcmp(name, "cuda") == 0) {

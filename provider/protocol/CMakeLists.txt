@@ -1,0 +1,1 @@
+add_library(og_protocol STATIC names.c socket.c wait.c)

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(ossl-gpu VERSION 0.1.0 LANGUAGES C)
+project(ossl-gpu VERSION 0.1.0 LANGUAGES C CXX)
 
 option(OSSL_GPU_CUDA "Build the CUDA backend when the CUDA Toolkit is found" ON)
 option(OSSL_GPU_TESTS "Build the tests and benchmarks (needs CUnit)" OFF)
@@ -12,6 +12,8 @@ endif()
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)

@@ -1,0 +1,1 @@
+add_library(og_simt STATIC simt.cpp)

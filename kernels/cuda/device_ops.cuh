@@ -1,0 +1,156 @@
+// What kernels use of the machine beyond plain C++. Outside nvcc these are declarations only: the
+// tests define them over fibres and so run the kernels' own source on the host.
+#ifndef OG_CUDA_DEVICE_OPS_CUH
+#define OG_CUDA_DEVICE_OPS_CUH
+
+#include <cstddef>
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define OG_DEVICE __device__ __forceinline__
+#define OG_HOST_DEVICE __host__ __device__ __forceinline__
+#define OG_UNROLL _Pragma("unroll")
+#define OG_UNROLL_BY_4 _Pragma("unroll 4")
+#define OG_NO_UNROLL _Pragma("unroll 1")
+#else
+#define OG_DEVICE inline
+#define OG_HOST_DEVICE inline
+#define OG_UNROLL
+#define OG_UNROLL_BY_4
+#define OG_NO_UNROLL
+#endif
+
+namespace og::cuda {
+
+using u8 = std::uint8_t;
+using u16 = std::uint16_t;
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+
+constexpr unsigned kWarp = 32;
+
+struct alignas(8) Words2 {
+    u32 word[2];
+};
+
+struct alignas(16) Words4 {
+    u32 word[4];
+};
+
+#ifdef __CUDACC__
+
+OG_DEVICE unsigned thread_index()
+{
+    return threadIdx.x;
+}
+
+OG_DEVICE unsigned block_index()
+{
+    return blockIdx.x;
+}
+
+// The block's dynamic shared memory, aligned to 128 bytes.
+OG_DEVICE u8 *shared_memory()
+{
+    extern __shared__ __align__(128) u8 dynamic_shared[];
+    return dynamic_shared;
+}
+
+OG_DEVICE void sync_block()
+{
+    __syncthreads();
+}
+
+OG_DEVICE void sync_warp()
+{
+    __syncwarp();
+}
+
+// The host sees this thread's earlier writes, and those ordered before them by a barrier, first.
+OG_DEVICE void fence_host()
+{
+    __threadfence_system();
+}
+
+// All 32 lanes take part.
+OG_DEVICE u32 shuffle(u32 value, unsigned source_lane)
+{
+    return __shfl_sync(~0U, value, static_cast<int>(source_lane));
+}
+
+OG_DEVICE u32 ballot(bool vote)
+{
+    return __ballot_sync(~0U, vote);
+}
+
+OG_DEVICE void atomic_or(u32 *word, u32 bits)
+{
+    atomicOr(word, bits);
+}
+
+// Nibble i of the selector picks byte i of the result from the eight bytes of high:low.
+OG_DEVICE u32 permute_bytes(u32 low, u32 high, u32 selector)
+{
+    return __byte_perm(low, high, selector);
+}
+
+// Hides a value from the optimiser, so that arithmetic on a mask cannot become a branch.
+OG_DEVICE u32 opaque(u32 value)
+{
+    asm("" : "+r"(value));
+    return value;
+}
+
+// a * b + c as one instruction, which the compiler would otherwise reassociate into several.
+OG_DEVICE u64 multiply_add(u32 a, u32 b, u64 c)
+{
+    u64 sum;
+    asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(sum) : "r"(a), "r"(b), "l"(c));
+    return sum;
+}
+
+#else
+
+unsigned thread_index();
+unsigned block_index();
+u8 *shared_memory();
+void sync_block();
+void sync_warp();
+void fence_host();
+u32 shuffle(u32 value, unsigned source_lane);
+u32 ballot(bool vote);
+void atomic_or(u32 *word, u32 bits);
+u32 permute_bytes(u32 low, u32 high, u32 selector);
+
+inline u32 opaque(u32 value)
+{
+    asm("" : "+r"(value));
+    return value;
+}
+
+inline u64 multiply_add(u32 a, u32 b, u64 c)
+{
+    return static_cast<u64>(a) * b + c;
+}
+
+#endif
+
+OG_DEVICE u32 swap_bytes(u32 word)
+{
+    return permute_bytes(word, 0, 0x0123);
+}
+
+// The constant-time vocabulary: a mask is 0 or all ones.
+OG_DEVICE u32 mask_of_bit(u32 bit)
+{
+    return opaque(0U - bit);
+}
+
+OG_DEVICE u32 select(u32 mask, u32 if_set, u32 if_clear)
+{
+    return (if_set & mask) | (if_clear & ~mask);
+}
+
+} // namespace og::cuda
+
+#endif

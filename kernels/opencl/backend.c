@@ -1,0 +1,139 @@
+/* The portable backend: hands out slots, each with its own queue so that batches overlap. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/common/backends.h"
+#include "kernels/opencl/key.h"
+#include "kernels/opencl/slot.h"
+
+enum {
+    SLOTS = 8,
+    /* Slow batches of one kind and class leave room for the others. */
+    SLOTS_PER_CLASS = 3,
+};
+
+struct opencl_backend {
+    struct og_backend base;
+    struct og_cl_device device;
+    struct og_cl_slot slots[SLOTS];
+    /* Cleared with release order once the slot is wiped, which may be on another thread. */
+    atomic_bool taken[SLOTS];
+};
+
+static struct og_batch *acquire(struct og_backend *base, enum og_batch_kind kind,
+                                unsigned size_class, size_t waiting)
+{
+    struct opencl_backend *backend = (struct opencl_backend *)base;
+    size_t vacant = SLOTS;
+    size_t alike = 0;
+    (void)waiting; /* one kernel serves every depth */
+
+    for (size_t i = SLOTS; i-- > 0;) {
+        if (!atomic_load_explicit(&backend->taken[i], memory_order_acquire))
+            vacant = i;
+        else if (backend->slots[i].kind == kind && backend->slots[i].size_class == size_class)
+            alike++;
+    }
+    if (vacant == SLOTS || alike >= SLOTS_PER_CLASS)
+        return NULL;
+
+    atomic_store_explicit(&backend->taken[vacant], true, memory_order_relaxed);
+    og_cl_slot_prepare(&backend->slots[vacant], kind, size_class);
+    return &backend->slots[vacant].batch;
+}
+
+static void launch(struct og_backend *base, struct og_batch *batch, size_t count)
+{
+    (void)base;
+    og_cl_slot_launch((struct og_cl_slot *)batch, count);
+}
+
+static enum og_batch_state poll_batch(struct og_backend *base, struct og_batch *batch)
+{
+    struct og_cl_slot *slot = (struct og_cl_slot *)batch;
+
+    enum og_batch_state state = og_cl_slot_poll(slot);
+    if (state == OG_BATCH_FAILED)
+        memcpy(base->failure, slot->failure, sizeof(base->failure));
+    return state;
+}
+
+static void release(struct og_backend *base, struct og_batch *batch)
+{
+    struct opencl_backend *backend = (struct opencl_backend *)base;
+    struct og_cl_slot *slot = (struct og_cl_slot *)batch;
+
+    og_cl_slot_wipe(slot);
+    atomic_store_explicit(&backend->taken[slot - backend->slots], false, memory_order_release);
+}
+
+static void close_backend(struct og_backend *base)
+{
+    struct opencl_backend *backend = (struct opencl_backend *)base;
+
+    for (size_t i = 0; i < SLOTS; i++)
+        og_cl_slot_close(&backend->slots[i]);
+    og_cl_device_close(&backend->device);
+    free(backend);
+}
+
+static const struct og_backend_calls calls = {
+    .load_key = og_cl_load_key,
+    .unload_key = og_cl_unload_key,
+    .acquire = acquire,
+    .launch = launch,
+    .poll = poll_batch,
+    .release = release,
+    .close = close_backend,
+};
+
+/* Some drivers finish compiling a kernel at its first launch, which no caller should wait for. */
+static bool warm_up(struct og_cl_slot *slot)
+{
+    bool ready = true;
+
+    for (unsigned kind = 0; ready && kind < OG_BATCH_KINDS; kind++) {
+        og_cl_slot_prepare(slot, kind, 0);
+        og_cl_slot_launch(slot, 0);
+        ready = og_cl_succeeded(slot->device->cl.Finish(slot->queue), "the first launch",
+                                slot->failure) &&
+                og_cl_slot_poll(slot) != OG_BATCH_FAILED;
+        og_cl_slot_wipe(slot);
+    }
+    return ready;
+}
+
+static bool open_slots(struct opencl_backend *backend, char *why_not)
+{
+    for (size_t i = 0; i < SLOTS; i++) {
+        struct og_cl_slot *slot = &backend->slots[i];
+        if (!og_cl_slot_open(slot, &backend->device) || (i == 0 && !warm_up(slot))) {
+            memcpy(why_not, slot->failure, sizeof(slot->failure));
+            return false;
+        }
+    }
+    return true;
+}
+
+struct og_backend *og_opencl_open(unsigned device, bool accept_cpu,
+                                  char why_not[OG_BACKEND_TEXT_BYTES])
+{
+    struct opencl_backend *backend = calloc(1, sizeof(*backend));
+    if (backend == NULL) {
+        snprintf(why_not, OG_BACKEND_TEXT_BYTES, "out of memory");
+        return NULL;
+    }
+    if (!og_cl_device_open(&backend->device, device, accept_cpu, why_not) ||
+        !open_slots(backend, why_not)) {
+        close_backend(&backend->base);
+        return NULL;
+    }
+
+    backend->base.calls = &calls;
+    backend->base.name = "opencl";
+    backend->base.device_is_cpu = backend->device.is_cpu;
+    memcpy(backend->base.device, backend->device.name, sizeof(backend->base.device));
+    return &backend->base;
+}

@@ -1,0 +1,62 @@
+/* What the host and the kernels agree on. This file is both C and OpenCL C. */
+#ifndef OG_KERNELS_OPENCL_LAYOUT_H
+#define OG_KERNELS_OPENCL_LAYOUT_H
+
+#ifdef __OPENCL_VERSION__
+typedef uint uint32_t;
+typedef ulong uint64_t;
+#else
+#include <stdint.h>
+#endif
+
+enum {
+    OG_CL_WINDOW_BITS = 4,
+    OG_CL_TABLE_ENTRIES = 1 << OG_CL_WINDOW_BITS,
+    /* How many numbers of scratch memory a work-item needs, modulo a prime and modulo n. */
+    OG_CL_PRIME_SCRATCH = OG_CL_TABLE_ENTRIES + 4,
+    OG_CL_MODULUS_SCRATCH = 4,
+    OG_CL_GOOD = 1,
+    OG_CL_CHECK_FAILED = 2,
+};
+
+enum og_cl_modulus_number {
+    OG_CL_MODULUS,
+    OG_CL_MODULUS_RADIX_SQUARED,
+    OG_CL_MODULUS_NUMBERS,
+};
+
+enum og_cl_half_number {
+    OG_CL_PRIME,
+    OG_CL_PRIME_RADIX_SQUARED,
+    OG_CL_EXPONENT_LESS_ONE,
+    OG_CL_COEFFICIENT,
+    OG_CL_HALF_NUMBERS,
+};
+
+/*
+ * The head of a key image; its fields are public. The modulus's numbers follow and then, for a
+ * private operation, those of each half. All are little-endian, and both lengths are even.
+ */
+struct og_cl_key {
+    uint64_t e;
+    uint32_t modulus_words;
+    uint32_t prime_words;
+};
+
+/*
+ * The head of a launch's one buffer. The offset of each operand's key image follows. Every offset
+ * counts bytes from the start of the buffer.
+ */
+struct og_cl_job {
+    uint32_t seed[8]; /* secret */
+    uint32_t count;
+    uint32_t stride;
+    uint32_t prime_words; /* the size class's */
+    uint32_t input;
+    uint32_t output;
+    uint32_t verdicts;
+    uint32_t halves;
+    uint32_t scratch;
+};
+
+#endif

@@ -1,0 +1,199 @@
+/*
+ * The RSA kernels. Each takes the buffer that struct og_cl_job describes, which the host fills with
+ * zeros afterwards. Only that structure's sizes and the heads of the key images are public.
+ */
+
+typedef __global const struct og_cl_job *job_pointer;
+typedef __global const struct og_cl_key *key_pointer;
+
+#define KERNEL __kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void
+
+static key_pointer key_of(__global uchar *memory, uint operation)
+{
+    __global const uint *offsets = (__global const uint *)((job_pointer)memory + 1);
+    return (key_pointer)(memory + offsets[operation]);
+}
+
+static packed_number half_number(key_pointer key, uint side, uint which)
+{
+    uint words = OG_CL_MODULUS_NUMBERS * key->modulus_words +
+                 (side * OG_CL_HALF_NUMBERS + which) * key->prime_words;
+    return (packed_number)(key + 1) + words / LIMB_WORDS;
+}
+
+/* Where one half of an operation waits to be recombined. */
+static __global limb *half_result(__global uchar *memory, uint operation, uint side)
+{
+    job_pointer job = (job_pointer)memory;
+    return (__global limb *)(memory + job->halves + (2 * operation + side) * job->prime_words * 4);
+}
+
+static number own_scratch(__global uchar *memory, uint bytes_each)
+{
+    size_t offset = ((job_pointer)memory)->scratch + get_group_id(0) * LANES * bytes_each;
+    return (number)(memory + offset) + get_local_id(0);
+}
+
+static struct ring modulus_ring(__global uchar *memory, key_pointer key)
+{
+    number scratch = own_scratch(memory, OG_CL_MODULUS_SCRATCH * ((job_pointer)memory)->stride);
+    return ring_of((packed_number)(key + 1), key->modulus_words / LIMB_WORDS, scratch);
+}
+
+/* The spare number is number 0. */
+static number scratch_number(const struct ring *ring, uint index)
+{
+    return &AT(ring->spare, index * ring->limbs);
+}
+
+static limb swap_bytes(limb value)
+{
+    limb swapped = 0;
+    for (uint i = 0; i < LIMB_BYTES; i++)
+        swapped = swapped << 8 | (value >> 8 * i & 0xff);
+    return swapped;
+}
+
+/* Reads the operand from limb `first` upwards. */
+static void read_input(const struct ring *ring, number result, __global uchar *memory,
+                       uint operation, uint first)
+{
+    job_pointer job = (job_pointer)memory;
+    packed_number input = (packed_number)(memory + job->input + operation * job->stride);
+    uint limbs = job->stride / LIMB_BYTES;
+
+    for (uint i = 0; i < ring->limbs; i++)
+        AT(result, i) = first + i < limbs ? swap_bytes(input[limbs - 1 - first - i]) : 0;
+}
+
+static void write_output(const struct ring *ring, number value, limb good, __global uchar *memory,
+                         uint operation)
+{
+    job_pointer job = (job_pointer)memory;
+    __global limb *output = (__global limb *)(memory + job->output + operation * job->stride);
+    uint limbs = job->stride / LIMB_BYTES;
+
+    for (uint i = 0; i < limbs; i++)
+        output[limbs - 1 - i] = i < ring->limbs ? swap_bytes(AT(value, i) & good) : 0;
+    memory[job->verdicts + operation] = (uchar)((good & OG_CL_GOOD) | (~good & OG_CL_CHECK_FAILED));
+}
+
+/* result = value^e, in plain form. Overwrites the value. */
+static void encrypt(const struct ring *ring, number result, number value, ulong e)
+{
+    times_radix(ring, value, result);
+    power_public(ring, result, value, e);
+    set_one(ring, value);
+    multiply(ring, result, result, value);
+}
+
+/* A fresh factor for this work-item, in Montgomery form and never zero. */
+static void draw_blinding(const struct ring *ring, number r, job_pointer job, number temporary)
+{
+    const uint block_limbs = CHACHA_WORDS / LIMB_WORDS;
+    uint block[CHACHA_WORDS];
+
+    for (uint counter = 0; counter < ring->limbs / block_limbs; counter++) {
+        chacha_block(block, job->seed, counter, (uint)get_global_id(0));
+        for (uint i = 0; i < block_limbs; i++) {
+            limb value = 0;
+            for (uint word = 0; word < LIMB_WORDS; word++)
+                value |= (limb)block[i * LIMB_WORDS + word] << 32 * word;
+            AT(r, counter * block_limbs + i) = value;
+        }
+    }
+    times_radix(ring, r, temporary);
+
+    /* Zero has a real chance when one of the primes is tiny. */
+    limb any = 0;
+    for (uint i = 0; i < ring->limbs; i++)
+        any |= AT(r, i);
+    AT(r, 0) |= mask_if_zero(any) & 1;
+}
+
+/* Two work-items per operation. Each leaves x^exponent * coefficient modulo its prime. */
+KERNEL private_halves(__global uchar *memory)
+{
+    job_pointer job = (job_pointer)memory;
+    uint operation = (uint)get_global_id(0) / 2;
+    uint side = (uint)get_global_id(0) % 2;
+    if (operation >= job->count)
+        return;
+
+    key_pointer key = key_of(memory, operation);
+    struct ring ring = ring_of(half_number(key, side, OG_CL_PRIME), key->prime_words / LIMB_WORDS,
+                               own_scratch(memory, OG_CL_PRIME_SCRATCH * job->prime_words * 4));
+    number u = scratch_number(&ring, 1);
+    number value = scratch_number(&ring, 2);
+    number temporary = scratch_number(&ring, 3);
+    number table = scratch_number(&ring, 4);
+
+    /* The operand is at most twice as long as the prime: x = high * R + low. */
+    read_input(&ring, u, memory, operation, ring.limbs);
+    times_radix(&ring, u, temporary);
+    times_radix(&ring, u, temporary);
+    read_input(&ring, value, memory, operation, 0);
+    times_radix(&ring, value, temporary);
+    add(&ring, u, u, value);
+
+    /* With u = x * r^(e - 1), (u * r)^(exponent - 1) * u = x^exponent, and no inverse is needed. */
+    draw_blinding(&ring, value, job, temporary);
+    power_public(&ring, temporary, value, key->e - 1);
+    multiply(&ring, u, u, temporary);
+    multiply(&ring, value, value, u);
+    power_secret(&ring, value, half_number(key, side, OG_CL_EXPONENT_LESS_ONE), table, temporary);
+    multiply(&ring, value, value, u);
+
+    unpack(&ring, temporary, half_number(key, side, OG_CL_COEFFICIENT), ring.limbs);
+    multiply(&ring, value, value, temporary);
+    __global limb *result = half_result(memory, operation, side);
+    for (uint i = 0; i < ring.limbs; i++)
+        result[i] = AT(value, i);
+}
+
+/* Recombines the halves, and releases the result only if its e-th power is the operand. */
+KERNEL private_finish(__global uchar *memory)
+{
+    uint operation = (uint)get_global_id(0);
+    if (operation >= ((job_pointer)memory)->count)
+        return;
+
+    key_pointer key = key_of(memory, operation);
+    struct ring ring = modulus_ring(memory, key);
+    uint prime_limbs = key->prime_words / LIMB_WORDS;
+    number result = scratch_number(&ring, 1);
+    number a = scratch_number(&ring, 2);
+    number b = scratch_number(&ring, 3);
+
+    for (uint side = 0; side < 2; side++) {
+        unpack(&ring, a, half_result(memory, operation, side), prime_limbs);
+        unpack(&ring, b, half_number(key, 1 - side, OG_CL_PRIME), prime_limbs);
+        multiply(&ring, side == 0 ? result : a, a, b);
+    }
+    add(&ring, result, result, a);
+    times_radix(&ring, result, a);
+
+    copy(&ring, a, result);
+    encrypt(&ring, b, a, key->e);
+    read_input(&ring, a, memory, operation, 0);
+    limb difference = 0;
+    for (uint i = 0; i < ring.limbs; i++)
+        difference |= AT(a, i) ^ AT(b, i);
+    write_output(&ring, result, mask_if_zero(difference), memory, operation);
+}
+
+KERNEL public_power(__global uchar *memory)
+{
+    uint operation = (uint)get_global_id(0);
+    if (operation >= ((job_pointer)memory)->count)
+        return;
+
+    key_pointer key = key_of(memory, operation);
+    struct ring ring = modulus_ring(memory, key);
+    number result = scratch_number(&ring, 1);
+    number value = scratch_number(&ring, 2);
+
+    read_input(&ring, value, memory, operation, 0);
+    encrypt(&ring, result, value, key->e);
+    write_output(&ring, result, ~(limb)0, memory, operation);
+}

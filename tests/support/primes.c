@@ -30,7 +30,23 @@ static const struct {
     enum og_prime_shape shape;
     unsigned steps[4];
 } shortcuts[] = {
-    {0},
+    {2047, OG_PRIME_RANDOM, {92}},
+    {2048, OG_PRIME_HIGHEST, {338, 457}},
+    {2048, OG_PRIME_LOWEST, {409, 276}},
+    {2048, OG_PRIME_RANDOM, {735, 196, 33, 223}},
+    {2049, OG_PRIME_LOWEST, {52, 233}},
+    {2049, OG_PRIME_RANDOM, {106}},
+    {3072, OG_PRIME_HIGHEST, {529, 129}},
+    {3072, OG_PRIME_LOWEST, {92, 882}},
+    {3072, OG_PRIME_RANDOM, {553, 522, 251, 474}},
+    {3073, OG_PRIME_LOWEST, {168, 44}},
+    {4095, OG_PRIME_RANDOM, {363}},
+    {4096, OG_PRIME_HIGHEST, {309, 934}},
+    {4096, OG_PRIME_LOWEST, {1459, 217}},
+    {4096, OG_PRIME_RANDOM, {166, 1186, 100, 2115}},
+    {4097, OG_PRIME_LOWEST, {783}},
+    {7168, OG_PRIME_HIGHEST, {1101}},
+    {7168, OG_PRIME_RANDOM, {427}},
 };
 
 static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;

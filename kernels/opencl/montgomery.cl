@@ -2,15 +2,23 @@
  * Montgomery arithmetic, one number per work-item. Lengths and the argument of power_public are
  * public. Nothing else steers a branch or an address.
  *
- * The host defines LANES, the size of a work-group.
+ * The host defines LANES, the size of a work-group. Defining NARROW_LIMBS gives a CPU the limbs
+ * that GPUs use.
  */
 
-#if LANES == 1 && defined(__SIZEOF_INT128__)
+#if LANES == 1 && defined(__SIZEOF_INT128__) && !defined(NARROW_LIMBS)
 typedef ulong limb;
 typedef unsigned __int128 double_limb;
 #else
 typedef uint limb;
 typedef ulong double_limb;
+#endif
+
+/* A GPU needs several loads in flight, whereas a CPU would run out of registers. */
+#if LANES == 1
+#define UNROLLED _Pragma("nounroll")
+#else
+#define UNROLLED _Pragma("unroll 4")
 #endif
 
 #define LIMB_BYTES ((uint)sizeof(limb))
@@ -137,7 +145,7 @@ __attribute__((noinline)) static void multiply(const struct ring *ring, number r
     struct column column = {0, 0};
 
     for (size_t k = 0; k < limbs; k++) {
-#pragma unroll 4
+        UNROLLED
         for (size_t i = 0; i < k; i++) {
             add_term(&column, AT(a, i), AT(b, k - i));
             add_term(&column, AT(spare, i), modulus[k - i]);
@@ -149,7 +157,7 @@ __attribute__((noinline)) static void multiply(const struct ring *ring, number r
         next_column(&column);
     }
     for (size_t k = limbs; k < 2 * limbs; k++) {
-#pragma unroll 4
+        UNROLLED
         for (size_t i = k - limbs + 1; i < limbs; i++) {
             add_term(&column, AT(a, i), AT(b, k - i));
             add_term(&column, AT(spare, i), modulus[k - i]);

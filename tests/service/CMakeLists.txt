@@ -1,0 +1,1 @@
+target_link_libraries(og_test_support PUBLIC og_protocol)

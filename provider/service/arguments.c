@@ -1,0 +1,137 @@
+#include "service/arguments.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <grp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "protocol/socket.h"
+#include "protocol/wait.h"
+#include "service/delivery.h"
+#include "service/log.h"
+
+static const char usage[] =
+    "Usage: ossl-gpud [OPTION]...\n"
+    "Runs the RSA operations of OpenSSL programs on a GPU. Stays in the foreground.\n"
+    "\n"
+    "  --socket S            a path or @abstract-name; default: $OSSL_GPU_SOCKET, else\n"
+    "                        " OG_SYSTEM_SOCKET " for root or with --group, else the user's own\n"
+    "  --backend B           auto (default), cuda or opencl\n"
+    "  --device N            which of the backend's devices, from 0\n"
+    "  --group G             let the group's members connect, besides root and the\n"
+    "                        service's own user; may be repeated\n"
+    "  --idle-exit SECONDS   exit after this long without a client\n"
+    "  --wait W              how to wait for the device: auto (default), spin or nap\n"
+    "  --delivery-threads N  threads that wake callers; default: 1 per 4 cores, up to 3\n"
+    "  --help, --version\n";
+
+static const struct option known_options[] = {
+    {"socket", required_argument, NULL, 's'},
+    {"backend", required_argument, NULL, 'b'},
+    {"device", required_argument, NULL, 'd'},
+    {"group", required_argument, NULL, 'g'},
+    {"idle-exit", required_argument, NULL, 'i'},
+    {"wait", required_argument, NULL, 'w'},
+    {"delivery-threads", required_argument, NULL, 't'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},
+    {NULL, 0, NULL, 0},
+};
+
+static bool read_number(const char *text, uint32_t most, uint32_t *number)
+{
+    char *end = NULL;
+    unsigned long long value = strtoull(text, &end, 10);
+
+    *number = (uint32_t)value;
+    return isdigit((unsigned char)text[0]) && *end == '\0' && value <= most;
+}
+
+/* Returns the position of `text` among three words, or -1. */
+static int find_word(const char *text, const char *const words[3])
+{
+    for (int i = 0; i < 3; i++)
+        if (strcmp(text, words[i]) == 0)
+            return i;
+    return -1;
+}
+
+/* This and the next return NULL, or else what the value should have been. */
+static const char *add_group(struct og_service_options *options, const char *name)
+{
+    const struct group *group = getgrnam(name);
+    uint32_t number = 0;
+
+    if (options->group_count == OG_SERVICE_MAX_GROUPS)
+        return "at most 16 groups";
+    if (group == NULL && !read_number(name, UINT32_MAX - 1, &number))
+        return "the name or number of a group";
+    options->groups[options->group_count++] = group != NULL ? group->gr_gid : number;
+    return NULL;
+}
+
+static const char *set_option(struct og_service_options *options, int letter, const char *value)
+{
+    static const char *const backends[] = {"auto", "cuda", "opencl"};
+    static const char *const waitings[] = {
+        [OG_WAITING_AUTO] = "auto", [OG_WAITING_SPIN] = "spin", [OG_WAITING_NAP] = "nap"};
+    struct og_address address;
+    uint32_t number = 0;
+
+    switch (letter) {
+    case 's':
+        options->socket = value;
+        return og_address_parse(value, &address) ? NULL : "a path or @name of 1 to 107 bytes";
+    case 'b':
+        options->backend = value;
+        return find_word(value, backends) >= 0 ? NULL : "auto, cuda or opencl";
+    case 'd':
+        return read_number(value, UINT16_MAX, &options->device) ? NULL : "a number from 0 to 65535";
+    case 'g':
+        return add_group(options, value);
+    case 'i':
+        if (!read_number(value, UINT32_MAX, &number) || number == 0)
+            return "a whole number of seconds, at least 1";
+        options->idle_exit_ns = number * OG_NS_PER_S;
+        return NULL;
+    case 'w':
+        if (find_word(value, waitings) < 0)
+            return "auto, spin or nap";
+        options->waiting = find_word(value, waitings);
+        return NULL;
+    default:
+        if (!read_number(value, OG_MAX_DELIVERY_THREADS, &number))
+            return "a number from 0 to 8";
+        options->delivery_threads = (int)number;
+        return NULL;
+    }
+}
+
+enum og_arguments_result og_arguments_read(int count, char **arguments,
+                                           struct og_service_options *options)
+{
+    int letter;
+    int index = 0;
+
+    while ((letter = getopt_long(count, arguments, "+", known_options, &index)) != -1) {
+        if (letter == 'h' || letter == 'v') {
+            fputs(letter == 'h' ? usage : "ossl-gpud " OG_VERSION "\n", stdout);
+            return OG_ARGUMENTS_ANSWERED;
+        }
+        if (letter == '?') {
+            og_log(stderr, "see --help for the options");
+            return OG_ARGUMENTS_WRONG;
+        }
+        const char *expected = set_option(options, letter, optarg);
+        if (expected != NULL) {
+            og_log(stderr, "--%s takes %s, not \"%s\"", known_options[index].name, expected,
+                   optarg);
+            return OG_ARGUMENTS_WRONG;
+        }
+    }
+    if (optind == count)
+        return OG_ARGUMENTS_RUN;
+    og_log(stderr, "unexpected argument \"%s\"; see --help for the options", arguments[optind]);
+    return OG_ARGUMENTS_WRONG;
+}

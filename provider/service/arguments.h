@@ -1,0 +1,17 @@
+/* ossl-gpud's command line. */
+#ifndef OG_SERVICE_ARGUMENTS_H
+#define OG_SERVICE_ARGUMENTS_H
+
+#include "service/service.h"
+
+enum og_arguments_result {
+    OG_ARGUMENTS_RUN,
+    OG_ARGUMENTS_ANSWERED, /* --help or --version */
+    OG_ARGUMENTS_WRONG,    /* standard error says how */
+};
+
+/* Sets what the command line names, and leaves the other options as they are. */
+enum og_arguments_result og_arguments_read(int count, char **arguments,
+                                           struct og_service_options *options);
+
+#endif

@@ -1,0 +1,19 @@
+/*
+ * Closes descriptors on a thread of its own. Closing one that a client chose, or a socket with such
+ * descriptors unread in it, can block: a lingering TCP socket does, and so may a FUSE file.
+ */
+#ifndef OG_SERVICE_CLOSER_H
+#define OG_SERVICE_CLOSER_H
+
+#include <stdbool.h>
+
+struct og_closer {
+    int pipe; /* -1 unless started */
+};
+
+bool og_closer_start(struct og_closer *closer);
+/* The thread ends by itself once it has closed everything. */
+void og_closer_stop(struct og_closer *closer);
+void og_close_later(const struct og_closer *closer, int descriptor);
+
+#endif

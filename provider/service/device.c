@@ -1,0 +1,378 @@
+#include "service/device.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "protocol/wait.h"
+#include "service/self_test.h"
+
+#define GPU_HANG_NS (10 * OG_NS_PER_S)
+#define CPU_HANG_NS (300 * OG_NS_PER_S)
+#define LONGEST_RETRY_NS (60 * OG_NS_PER_S)
+#define STOP_WAIT_NS (2 * OG_NS_PER_S)
+
+enum {
+    MAX_WAITING_LOADS = 8192,
+    MAX_WAITING_BULK_LOADS = MAX_WAITING_LOADS / 2,
+};
+
+/* In order of urgency. */
+enum queue {
+    UNLOADS,
+    LOADS,
+    BULK_LOADS,
+    QUEUES,
+};
+
+STAILQ_HEAD(job_queue, og_key_job);
+
+struct og_device {
+    struct og_service_options options;
+    pthread_t thread;
+    int event;
+
+    pthread_mutex_t lock; /* of what follows; never held across a call to the backend */
+    pthread_cond_t changed;
+    struct og_device_news news;
+    bool news_is_unread;
+    struct job_queue waiting[QUEUES];
+    size_t waiting_loads;
+    struct job_queue loaded;
+    struct og_unfinished unfinished;
+    bool closing;
+    bool stopping;
+
+    /* The thread's own. */
+    LIST_HEAD(, og_key_job) residents; /* every job that has left the load queues */
+    uint64_t retry_ns;
+};
+
+static void forget_secret(struct og_key_job *job)
+{
+    explicit_bzero(job->secret, sizeof(*job->secret));
+    free(job->secret);
+    job->secret = NULL;
+}
+
+static void load(struct og_device *device, struct og_backend *backend, struct og_key_job *job)
+{
+    const struct og_key_message *key = job->secret;
+    struct og_key_numbers numbers = {.e = key->e, .n = key->n};
+
+    if (key->is_private)
+        numbers =
+            (struct og_key_numbers){key->e, key->n, key->p, key->q, key->dp, key->dq, key->qinv};
+    job->outcome = OG_KEY_NO_MEMORY;
+    if (backend != NULL && !atomic_load(&job->cancelled))
+        job->outcome = backend->calls->load_key(backend, &numbers, &job->device_key);
+    forget_secret(job);
+    LIST_INSERT_HEAD(&device->residents, job, in_residents);
+}
+
+static void unload(struct og_backend *backend, struct og_key_job *job)
+{
+    if (backend != NULL && job->outcome == OG_KEY_LOADED)
+        backend->calls->unload_key(backend, job->device_key);
+    LIST_REMOVE(job, in_residents);
+    free(job);
+}
+
+/* Called with the lock held. False if no job waits. */
+static bool do_one_job(struct og_device *device, struct og_backend *backend)
+{
+    enum queue queue = UNLOADS;
+
+    while (queue < QUEUES && STAILQ_EMPTY(&device->waiting[queue]))
+        queue++;
+    if (queue == QUEUES)
+        return false;
+    struct og_key_job *job = STAILQ_FIRST(&device->waiting[queue]);
+    STAILQ_REMOVE_HEAD(&device->waiting[queue], in_queue);
+    device->waiting_loads -= queue != UNLOADS;
+
+    pthread_mutex_unlock(&device->lock);
+    if (queue == UNLOADS)
+        unload(backend, job);
+    else
+        load(device, backend, job);
+    pthread_mutex_lock(&device->lock);
+
+    if (queue != UNLOADS && !device->closing) {
+        STAILQ_INSERT_TAIL(&device->loaded, job, in_queue);
+        eventfd_write(device->event, 1);
+    }
+    return true;
+}
+
+/* Until the deadline or a call to close. Without a backend, every load is turned away. */
+static void do_jobs(struct og_device *device, struct og_backend *backend, uint64_t deadline_ns)
+{
+    const struct timespec deadline = og_timespec(deadline_ns);
+
+    pthread_mutex_lock(&device->lock);
+    while (!device->closing && og_now_ns() < deadline_ns)
+        if (!do_one_job(device, backend))
+            pthread_cond_clockwait(&device->changed, &device->lock, CLOCK_MONOTONIC, &deadline);
+    pthread_mutex_unlock(&device->lock);
+}
+
+static void announce(struct og_device *device, const struct og_device_news *news)
+{
+    pthread_mutex_lock(&device->lock);
+    device->news = *news;
+    device->news_is_unread = true;
+    pthread_mutex_unlock(&device->lock);
+    eventfd_write(device->event, 1);
+}
+
+static bool is_stopping(struct og_device *device)
+{
+    pthread_mutex_lock(&device->lock);
+    bool stopping = device->stopping;
+    pthread_mutex_unlock(&device->lock);
+    return stopping;
+}
+
+static void unload_all(struct og_device *device, struct og_backend *backend)
+{
+    struct og_key_job *job = LIST_FIRST(&device->residents);
+
+    while (job != NULL) {
+        struct og_key_job *next = LIST_NEXT(job, in_residents);
+        unload(backend, job);
+        job = next;
+    }
+}
+
+/* May never return; the scheduler watches stuck_at_ns. */
+static void close_backend(struct og_device *device, struct og_backend *backend,
+                          struct og_device_news *news)
+{
+    pthread_mutex_lock(&device->lock);
+    struct og_unfinished unfinished = device->unfinished;
+    device->unfinished.count = 0;
+    pthread_mutex_unlock(&device->lock);
+
+    for (size_t i = 0; i < unfinished.count; i++) {
+        og_await_batch(backend, unfinished.batches[i], OG_NO_DEADLINE);
+        backend->calls->release(backend, unfinished.batches[i]);
+    }
+    unload_all(device, backend);
+    backend->calls->close(backend);
+
+    pthread_mutex_lock(&device->lock);
+    device->closing = device->stopping;
+    device->news.stuck_at_ns = OG_NO_DEADLINE;
+    *news = device->news;
+    pthread_mutex_unlock(&device->lock);
+}
+
+/* Leaves the backend in `news`, or else says why not and whether to try again. */
+static bool open_backend(struct og_device *device, struct og_device_news *news)
+{
+    const struct og_service_options *options = &device->options;
+
+    *news = (struct og_device_news){.state = OG_SERVICE_NO_DEVICE, .stuck_at_ns = OG_NO_DEADLINE};
+    struct og_backend *backend =
+        options->open_backend(options->backend, options->device, news->note);
+    if (backend == NULL)
+        return true;
+
+    news->hang_ns = backend->device_is_cpu ? CPU_HANG_NS : GPU_HANG_NS;
+    if (options->hang_ns != 0)
+        news->hang_ns = options->hang_ns;
+    enum og_self_test_result result = og_self_test(backend, news->hang_ns, news->note);
+    if (result == OG_SELF_TEST_PASSED) {
+        news->state = OG_SERVICE_READY;
+        news->backend = backend;
+    } else if (result == OG_SELF_TEST_HUNG) {
+        news->stuck_at_ns = og_now_ns();
+    } else {
+        backend->calls->close(backend);
+    }
+    return result == OG_SELF_TEST_PASSED || result == OG_SELF_TEST_TROUBLE;
+}
+
+static void wait_to_retry(struct og_device *device, struct og_device_news *news, bool ever)
+{
+    uint64_t delay_ns = device->retry_ns != 0 ? device->retry_ns : device->options.first_retry_ns;
+
+    news->state = OG_SERVICE_NO_DEVICE;
+    announce(device, news);
+    do_jobs(device, NULL, ever ? og_now_ns() + delay_ns : OG_NO_DEADLINE);
+    device->retry_ns = 2 * delay_ns < LONGEST_RETRY_NS ? 2 * delay_ns : LONGEST_RETRY_NS;
+}
+
+static void *run(void *argument)
+{
+    struct og_device *device = argument;
+    struct og_device_news news;
+    uint64_t trusted_again_ns = 0;
+
+    while (!is_stopping(device)) {
+        bool may_retry = open_backend(device, &news);
+        struct og_backend *backend = news.backend;
+        if (backend == NULL) {
+            wait_to_retry(device, &news, may_retry);
+            continue;
+        }
+        announce(device, &news);
+        do_jobs(device, backend, OG_NO_DEADLINE);
+        close_backend(device, backend, &news);
+
+        /* A rare failure is followed by an immediate reopening; a run of them is spaced out. */
+        if (og_now_ns() < trusted_again_ns)
+            wait_to_retry(device, &news, true);
+        else
+            device->retry_ns = 0;
+        trusted_again_ns = og_now_ns() + LONGEST_RETRY_NS;
+    }
+    unload_all(device, NULL);
+    return NULL;
+}
+
+static void free_device(struct og_device *device)
+{
+    if (device->event >= 0)
+        close(device->event);
+    pthread_cond_destroy(&device->changed);
+    pthread_mutex_destroy(&device->lock);
+    free(device);
+}
+
+struct og_device *og_device_start(const struct og_service_options *options)
+{
+    struct og_device *device = calloc(1, sizeof(*device));
+
+    if (device == NULL)
+        return NULL;
+    device->options = *options;
+    device->news.stuck_at_ns = OG_NO_DEADLINE;
+    for (size_t i = 0; i < QUEUES; i++)
+        STAILQ_INIT(&device->waiting[i]);
+    STAILQ_INIT(&device->loaded);
+    pthread_mutex_init(&device->lock, NULL);
+    pthread_cond_init(&device->changed, NULL);
+    device->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (device->event >= 0 && pthread_create(&device->thread, NULL, run, device) == 0)
+        return device;
+    free_device(device);
+    return NULL;
+}
+
+/* Called with the lock held. Jobs outside the load queues are residents, which the thread frees. */
+static void begin_closing(struct og_device *device, const struct og_unfinished *unfinished)
+{
+    STAILQ_CONCAT(&device->waiting[LOADS], &device->waiting[BULK_LOADS]);
+    for (struct og_key_job *job = STAILQ_FIRST(&device->waiting[LOADS]), *next; job != NULL;
+         job = next) {
+        next = STAILQ_NEXT(job, in_queue);
+        forget_secret(job);
+        free(job);
+    }
+    STAILQ_INIT(&device->waiting[LOADS]);
+    STAILQ_INIT(&device->waiting[UNLOADS]);
+    STAILQ_INIT(&device->loaded);
+    device->waiting_loads = 0;
+    if (unfinished->count > 0)
+        device->unfinished = *unfinished;
+    device->closing = true;
+    pthread_cond_signal(&device->changed);
+}
+
+bool og_device_stop(struct og_device *device, const struct og_unfinished *unfinished)
+{
+    struct timespec deadline;
+
+    pthread_mutex_lock(&device->lock);
+    device->stopping = true;
+    begin_closing(device, unfinished);
+    pthread_mutex_unlock(&device->lock);
+
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += STOP_WAIT_NS / OG_NS_PER_S;
+    if (pthread_timedjoin_np(device->thread, NULL, &deadline) != 0)
+        return false;
+    free_device(device);
+    return true;
+}
+
+int og_device_descriptor(const struct og_device *device)
+{
+    return device->event;
+}
+
+void og_device_read_news(struct og_device *device, struct og_device_news *news)
+{
+    eventfd_t ignored;
+
+    eventfd_read(device->event, &ignored);
+    pthread_mutex_lock(&device->lock);
+    *news = device->news;
+    device->news_is_unread = false;
+    pthread_mutex_unlock(&device->lock);
+}
+
+void og_device_reopen(struct og_device *device, const struct og_unfinished *unfinished,
+                      const char *why)
+{
+    pthread_mutex_lock(&device->lock);
+    device->news.state = OG_SERVICE_STARTING;
+    device->news.backend = NULL;
+    device->news.stuck_at_ns = og_now_ns() + device->news.hang_ns;
+    snprintf(device->news.note, sizeof(device->news.note), "%s", why);
+    begin_closing(device, unfinished);
+    pthread_mutex_unlock(&device->lock);
+}
+
+static bool enqueue(struct og_device *device, struct og_key_job *job, enum queue queue)
+{
+    pthread_mutex_lock(&device->lock);
+    bool room =
+        queue == UNLOADS ||
+        device->waiting_loads < (queue == LOADS ? MAX_WAITING_LOADS : MAX_WAITING_BULK_LOADS);
+    if (room) {
+        STAILQ_INSERT_TAIL(&device->waiting[queue], job, in_queue);
+        device->waiting_loads += queue != UNLOADS;
+        pthread_cond_signal(&device->changed);
+    }
+    pthread_mutex_unlock(&device->lock);
+    return room;
+}
+
+struct og_key_job *og_device_load(struct og_device *device, const struct og_key_message *message,
+                                  bool bulk)
+{
+    struct og_key_job *job = calloc(1, sizeof(*job));
+
+    if (job == NULL)
+        return NULL;
+    job->secret = malloc(sizeof(*message));
+    if (job->secret != NULL) {
+        *job->secret = *message;
+        if (enqueue(device, job, bulk ? BULK_LOADS : LOADS))
+            return job;
+        forget_secret(job);
+    }
+    free(job);
+    return NULL;
+}
+
+struct og_key_job *og_device_take_loaded(struct og_device *device)
+{
+    pthread_mutex_lock(&device->lock);
+    /* A key must not be used before the scheduler has heard of the backend that holds it. */
+    struct og_key_job *job = device->news_is_unread ? NULL : STAILQ_FIRST(&device->loaded);
+    if (job != NULL)
+        STAILQ_REMOVE_HEAD(&device->loaded, in_queue);
+    pthread_mutex_unlock(&device->lock);
+    return job;
+}
+
+void og_device_unload(struct og_device *device, struct og_key_job *job)
+{
+    enqueue(device, job, UNLOADS);
+}

@@ -1,0 +1,241 @@
+#include "service/loop.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+
+#include "protocol/names.h"
+#include "protocol/wait.h"
+#include "service/connections.h"
+#include "service/log.h"
+#include "service/rings.h"
+#include "service/scheduler.h"
+
+/* While busy: how often sockets are looked at, and predictions renewed. */
+#define EVENTS_NS (10 * OG_NS_PER_US)
+#define REVIEW_NS (500 * OG_NS_PER_US)
+/* How long spinning goes on after the last work, with nothing or something on the device. */
+#define IDLE_SPIN_NS OG_NS_PER_MS
+#define BUSY_SPIN_NS (50 * OG_NS_PER_MS)
+#define SHORTEST_NAP_NS (30 * OG_NS_PER_US)
+#define LONGEST_NAP_NS OG_NS_PER_MS
+/* How long an empty ring stays watched. Each costs a cache miss per turn once there are many. */
+#define QUIET_NS (20 * OG_NS_PER_MS)
+#define CROWDED_QUIET_NS OG_NS_PER_MS
+
+enum {
+    CROWD = 128,
+    EVENTS_PER_TURN = 32,
+    CORES_TO_SPIN = 4,
+};
+
+struct loop {
+    struct og_service *service;
+    size_t cores;
+    bool spins;
+    bool stopping;
+    uint64_t worked_ns;
+    uint64_t events_ns;
+    uint64_t reviewed_ns;
+    uint64_t used_ns; /* when there last was a client */
+};
+
+static uint64_t earlier(uint64_t a_ns, uint64_t b_ns)
+{
+    return a_ns < b_ns ? a_ns : b_ns;
+}
+
+static void log_state(const struct og_service *service)
+{
+    const struct og_device_news *news = &service->news;
+    FILE *log = service->options->log;
+
+    if (news->backend == NULL)
+        og_log(log, "%s: %s", og_service_state_name(news->state), news->note);
+    else if (news->note[0] == '\0')
+        og_log(log, "ready: %s on %s", news->backend->name, news->backend->device);
+    else
+        og_log(log, "ready: %s on %s (%s)", news->backend->name, news->backend->device, news->note);
+}
+
+static void read_news(struct loop *loop)
+{
+    struct og_service *service = loop->service;
+    enum og_waiting waiting = service->options->waiting;
+    struct og_device_news before = service->news;
+
+    og_device_read_news(service->device, &service->news);
+    if (service->news.state == before.state && strcmp(service->news.note, before.note) == 0)
+        return;
+    const struct og_backend *backend = service->news.backend;
+    loop->spins = backend != NULL && (waiting == OG_WAITING_AUTO
+                                          ? !backend->device_is_cpu && loop->cores >= CORES_TO_SPIN
+                                          : waiting == OG_WAITING_SPIN);
+    atomic_store(&service->delivery.may_spin, loop->spins);
+    log_state(service);
+    og_connections_announce(service);
+}
+
+static void reopen_device(struct loop *loop, const char *failure)
+{
+    struct og_service *service = loop->service;
+    struct og_unfinished unfinished;
+    char why[OG_NOTE_BYTES];
+
+    snprintf(why, sizeof(why), "the device failed: %.255s", failure);
+    service->counters.device_failures++;
+    og_scheduler_abandon(service, &unfinished);
+    og_keys_forget_all(&service->keys);
+    og_device_reopen(service->device, &unfinished, why);
+    /* Passes through STARTING even if the device is back before the news is read. */
+    service->news.state = OG_SERVICE_STARTING;
+    service->news.backend = NULL;
+    memcpy(service->news.note, why, sizeof(why));
+    log_state(service);
+    og_connections_announce(service);
+    read_news(loop);
+}
+
+static void hear_device(struct loop *loop)
+{
+    struct og_service *service = loop->service;
+
+    read_news(loop);
+    if (!og_keys_collect_loads(&service->keys) && service->news.backend != NULL)
+        reopen_device(loop, "it could not set up a key");
+}
+
+static void handle_events(struct loop *loop)
+{
+    struct og_service *service = loop->service;
+    struct epoll_event events[EVENTS_PER_TURN];
+    int count = epoll_wait(service->epoll, events, EVENTS_PER_TURN, 0);
+
+    loop->events_ns = service->now_ns;
+    for (int i = 0; i < count; i++) {
+        void *source = events[i].data.ptr;
+        if (source == loop)
+            loop->stopping = true;
+        else if (source == &service->listener)
+            og_connections_accept(service);
+        else if (source == service->device)
+            hear_device(loop);
+        else
+            og_connection_read(service, source);
+    }
+}
+
+/* True if any request moved. */
+static bool do_work(struct loop *loop)
+{
+    struct og_service *service = loop->service;
+    const char *failure = NULL;
+    bool worked = og_scheduler_poll(service, &failure);
+
+    if (failure != NULL)
+        reopen_device(loop, failure);
+    worked |= og_rings_scan(service);
+    worked |= og_scheduler_launch(service);
+    return worked;
+}
+
+/* Returns when something next falls due that no descriptor will announce. */
+static uint64_t review(struct loop *loop, uint64_t quiet_ns)
+{
+    struct og_service *service = loop->service;
+    uint64_t idle_exit_ns = service->options->idle_exit_ns;
+
+    loop->reviewed_ns = service->now_ns;
+    og_rings_review(service, quiet_ns);
+    uint64_t due_ns = earlier(og_connections_tidy(service), service->news.stuck_at_ns);
+    if (idle_exit_ns == 0 || service->connection_counts[OG_CONNECTION_SERVING] > 0)
+        return due_ns;
+    if (service->now_ns - loop->used_ns < idle_exit_ns)
+        return earlier(due_ns, loop->used_ns + idle_exit_ns);
+    if (service->connection_counts[OG_CONNECTION_GREETING] == 0) {
+        og_log(service->options->log, "idle");
+        loop->stopping = true;
+    }
+    return due_ns;
+}
+
+static void sleep_until(struct loop *loop, uint64_t deadline_ns)
+{
+    struct og_service *service = loop->service;
+    struct pollfd events = {.fd = service->epoll, .events = POLLIN};
+    const struct timespec timeout =
+        og_timespec(deadline_ns - earlier(deadline_ns, service->now_ns));
+
+    /* epoll_wait counts in milliseconds. */
+    if (!loop->stopping && ppoll(&events, 1, deadline_ns == OG_NO_DEADLINE ? NULL : &timeout, NULL))
+        loop->events_ns = 0;
+}
+
+static void wait_for_work(struct loop *loop)
+{
+    struct og_service *service = loop->service;
+    bool busy = service->scheduler.busy_count > 0 || service->queue.budget.used > 0;
+    uint64_t waited_ns = service->now_ns - loop->worked_ns;
+
+    if (loop->spins && waited_ns < (busy ? BUSY_SPIN_NS : IDLE_SPIN_NS)) {
+        og_cpu_relax();
+    } else if (busy) {
+        /* Naps grow with the wait, which makes an answer at most an eighth later. */
+        sleep_until(loop,
+                    service->now_ns + earlier(SHORTEST_NAP_NS + waited_ns / 8, LONGEST_NAP_NS));
+    } else {
+        uint64_t due_ns = review(loop, 0);
+        if (service->watched_count == 0)
+            sleep_until(loop, due_ns);
+    }
+}
+
+static bool listen_to(const struct og_service *service, int descriptor, void *source)
+{
+    struct epoll_event interest = {.events = EPOLLIN, .data.ptr = source};
+
+    return epoll_ctl(service->epoll, EPOLL_CTL_ADD, descriptor, &interest) == 0;
+}
+
+static void turn(struct loop *loop)
+{
+    struct og_service *service = loop->service;
+
+    service->now_ns = og_now_ns();
+    if (service->connection_counts[OG_CONNECTION_SERVING] > 0)
+        loop->used_ns = service->now_ns;
+    if (service->now_ns - loop->events_ns >= EVENTS_NS)
+        handle_events(loop);
+    bool worked = do_work(loop);
+    if (service->now_ns - loop->reviewed_ns >= REVIEW_NS)
+        review(loop, service->watched_count > CROWD ? CROWDED_QUIET_NS : QUIET_NS);
+    if (worked)
+        loop->worked_ns = service->now_ns;
+    else
+        wait_for_work(loop);
+}
+
+enum og_service_end og_loop_run(struct og_service *service, size_t cores)
+{
+    struct loop loop = {.service = service, .cores = cores, .used_ns = service->started_ns};
+
+    if (!listen_to(service, service->options->stop_descriptor, &loop) ||
+        !listen_to(service, service->listener.socket, &service->listener) ||
+        !listen_to(service, og_device_descriptor(service->device), service->device)) {
+        og_log(service->options->log, "cannot watch descriptors: %s", strerror(errno));
+        return OG_END_FAILED;
+    }
+    /* The usual slack is longer than a nap. */
+    prctl(PR_SET_TIMERSLACK, (unsigned long)OG_NS_PER_US);
+    while (!loop.stopping) {
+        turn(&loop);
+        if (service->now_ns < service->news.stuck_at_ns)
+            continue;
+        read_news(&loop);
+        if (service->now_ns >= service->news.stuck_at_ns)
+            return OG_END_DEVICE_STUCK;
+    }
+    return OG_END_STOPPED;
+}

@@ -1,0 +1,58 @@
+/* The whole service as a library, so that tests can run it over a backend of their own. */
+#ifndef OG_SERVICE_SERVICE_H
+#define OG_SERVICE_SERVICE_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "kernels/backend.h"
+
+enum {
+    OG_SERVICE_MAX_GROUPS = 16,
+    OG_NOTE_BYTES = 2 * OG_BACKEND_TEXT_BYTES,
+};
+
+/* How the service waits for a batch. */
+enum og_waiting {
+    OG_WAITING_AUTO, /* spin, unless the device is a CPU or cores are scarce */
+    OG_WAITING_SPIN,
+    OG_WAITING_NAP,
+};
+
+struct og_service_options {
+    const char *socket;
+    const char *backend;
+    unsigned device;
+    gid_t groups[OG_SERVICE_MAX_GROUPS]; /* whose members may connect */
+    size_t group_count;
+    enum og_waiting waiting;
+    int delivery_threads;  /* negative: by the number of cores */
+    uint64_t idle_exit_ns; /* 0: never */
+    uint64_t hang_ns;      /* after which a batch counts as hung; 0: by the kind of device */
+    uint64_t first_retry_ns;
+    size_t max_clients;
+    size_t max_keys;
+    size_t max_queued;
+    struct og_backend *(*open_backend)(const char *name, unsigned device, char note[OG_NOTE_BYTES]);
+    int stop_descriptor; /* the service stops when this becomes readable */
+    FILE *log;           /* NULL: silent */
+};
+
+enum og_service_end {
+    OG_END_STOPPED,
+    OG_END_SOCKET_TAKEN, /* another service holds the socket */
+    OG_END_FAILED,       /* it could not start; the log says why */
+    /* After these two a thread is still inside the driver: leave by _exit or exec. */
+    OG_END_STOPPED_IN_DRIVER,
+    OG_END_DEVICE_STUCK, /* only a new process can reopen the device */
+};
+
+/* Everything but `socket` and `stop_descriptor`. */
+void og_service_defaults(struct og_service_options *options);
+
+/* Runs the scheduler on the calling thread until the service ends. */
+enum og_service_end og_service_run(const struct og_service_options *options);
+
+#endif

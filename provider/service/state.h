@@ -1,0 +1,83 @@
+/* What the scheduler's thread owns. The other threads see only what they are handed. */
+#ifndef OG_SERVICE_STATE_H
+#define OG_SERVICE_STATE_H
+
+#include "service/access.h"
+#include "service/closer.h"
+#include "service/forecast.h"
+#include "service/keys.h"
+#include "service/listener.h"
+#include "service/wakers.h"
+
+enum og_connection_stage {
+    OG_CONNECTION_GREETING,
+    OG_CONNECTION_SERVING,
+    OG_CONNECTION_LEAVING, /* hung up on; freed when its last batch is back */
+    OG_CONNECTION_STAGES,
+};
+
+struct og_connection {
+    struct og_region *region; /* NULL before HELLO */
+    uint32_t consumed;        /* ring entries */
+    enum og_connection_stage stage;
+    uint64_t heard_ns; /* when it connected, rang or last published */
+    bool watched;
+    TAILQ_ENTRY(og_connection) in_watched;
+    TAILQ_ENTRY(og_connection) in_stage;
+    int socket;
+    size_t tasks; /* queued or in flight */
+    struct og_keyring keyring;
+    struct og_wakers wakers;
+    struct og_backlog backlog;
+    struct og_predictions told;
+};
+
+TAILQ_HEAD(og_connection_list, og_connection);
+
+struct og_scheduler {
+    struct og_flight flights[OG_BACKEND_MAX_BATCHES];
+    struct og_flight *spare;
+    struct og_flight *running[OG_BACKEND_MAX_BATCHES]; /* oldest first */
+    size_t running_count;
+    size_t busy_count; /* running or being delivered */
+    size_t in_flight;  /* operations */
+    unsigned next_lane;
+};
+
+struct og_counters {
+    uint64_t batches;
+    uint64_t operations[OG_OPERATIONS];
+    uint64_t check_failures;
+    uint64_t device_failures;
+    uint64_t refused_connections;
+    uint64_t departed_cpu_operations[OG_CPU_REASONS];
+};
+
+struct og_service {
+    const struct og_service_options *options;
+    uint64_t started_ns;
+    uint64_t now_ns; /* as of this turn of the loop */
+    int epoll;
+    struct og_listener listener;
+    uint64_t accept_again_ns; /* 0 while accepting */
+    struct og_access access;
+    struct og_closer closer;
+
+    struct og_connection_list connections[OG_CONNECTION_STAGES]; /* oldest first */
+    size_t connection_counts[OG_CONNECTION_STAGES];
+    size_t max_clients;
+    struct og_connection_list watched; /* whose rings are scanned */
+    size_t watched_count;
+    struct og_budget wakers;
+
+    struct og_device *device;
+    struct og_device_news news; /* the latest */
+    struct og_keys keys;
+    struct og_queue queue;
+    struct og_scheduler scheduler;
+    struct og_delivery delivery;
+    struct og_forecast forecast;
+    struct og_counters counters;
+};
+
+#endif

@@ -1,0 +1,142 @@
+#include "tests/support/service.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "protocol/wait.h"
+
+#define PATIENCE_NS (120 * OG_NS_PER_S)
+
+enum {
+    MAX_ARGUMENTS = 16,
+    ANSWER_MS = 30000,
+    RETRY_US = 2000,
+};
+
+void og_test_socket_name(char socket[OG_SOCKET_PATH_BYTES])
+{
+    snprintf(socket, OG_SOCKET_PATH_BYTES, "@ossl-gpu-test-%d-%llu", (int)getpid(),
+             (unsigned long long)og_now_ns());
+}
+
+const char *og_test_status(const char *socket)
+{
+    static _Thread_local struct {
+        struct og_message header;
+        char json[OG_STATUS_BYTES];
+    } answer;
+    const struct og_message question = og_message_make(OG_MESSAGE_STATUS, 0, 0);
+    struct pollfd connection = {.fd = og_socket_connect(socket), .events = POLLIN};
+    ssize_t length = 0;
+
+    if (connection.fd < 0)
+        return NULL;
+    if (og_socket_send(connection.fd, &question, sizeof(question), -1) &&
+        poll(&connection, 1, ANSWER_MS) == 1)
+        length = og_socket_receive(connection.fd, &answer, sizeof(answer) - 1, NULL);
+    close(connection.fd);
+    if (length <= (ssize_t)sizeof(answer.header) || answer.header.type != OG_MESSAGE_STATUS)
+        return NULL;
+    answer.json[length - sizeof(answer.header)] = '\0';
+    return answer.json;
+}
+
+int64_t og_test_counter(const char *socket, const char *name)
+{
+    char label[80];
+    int length = snprintf(label, sizeof(label), "\"%s\": ", name);
+    const char *status = og_test_status(socket);
+    const char *found = status != NULL ? strstr(status, label) : NULL;
+
+    return found != NULL ? strtoll(found + length, NULL, 10) : -1;
+}
+
+bool og_test_await_status(const char *socket, const char *text)
+{
+    for (uint64_t start = og_now_ns(); og_now_ns() - start < PATIENCE_NS; usleep(RETRY_US)) {
+        const char *status = og_test_status(socket);
+        if (status != NULL && strstr(status, text) != NULL)
+            return true;
+    }
+    return false;
+}
+
+/* From a test in BUILD/tests/bin, so that a copied build tree works. */
+static void find_program(char *path, size_t capacity)
+{
+    static const char relative[] = "/../../ossl-gpud";
+    ssize_t length = readlink("/proc/self/exe", path, capacity - sizeof(relative));
+    char *slash = length > 0 ? memrchr(path, '/', length) : NULL;
+
+    if (slash != NULL)
+        memcpy(slash, relative, sizeof(relative));
+    if (slash == NULL || access(path, X_OK) != 0)
+        snprintf(path, capacity, "%s/ossl-gpud", OG_BUILD_DIR);
+}
+
+pid_t og_test_service_spawn(const char *const *arguments)
+{
+    char program[4096];
+    const char *all[MAX_ARGUMENTS + 2] = {program};
+
+    find_program(program, sizeof(program));
+    for (size_t i = 0; i < MAX_ARGUMENTS && arguments[i] != NULL; i++)
+        all[i + 1] = arguments[i];
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL);
+        closefrom(STDERR_FILENO + 1);
+        execv(program, (char *const *)all);
+        _exit(EXIT_FAILURE);
+    }
+    return child;
+}
+
+static bool start_on(struct og_test_service *service, const char *backend)
+{
+    const char *const arguments[] = {"--socket", service->socket, "--backend", backend, NULL};
+
+    service->pid = og_test_service_spawn(arguments);
+    for (uint64_t start = og_now_ns(); service->pid > 0 && og_now_ns() - start < PATIENCE_NS;
+         usleep(RETRY_US)) {
+        const char *status = og_test_status(service->socket);
+        if (status != NULL && strstr(status, "\"state\": \"ready\"") != NULL)
+            return true;
+        if (status != NULL && strstr(status, "\"state\": \"no_device\"") != NULL)
+            break;
+        if (waitpid(service->pid, NULL, WNOHANG) != 0)
+            service->pid = 0;
+    }
+    og_test_service_stop(service);
+    return false;
+}
+
+bool og_test_service_start(struct og_test_service *service)
+{
+    const char *backend = getenv("OSSL_GPU_TEST_BACKEND");
+
+    if (service->socket[0] == '\0')
+        og_test_socket_name(service->socket);
+    if (backend != NULL && backend[0] != '\0')
+        return start_on(service, backend);
+    return start_on(service, "cuda") || start_on(service, "opencl");
+}
+
+bool og_test_service_stop(struct og_test_service *service)
+{
+    pid_t pid = service->pid;
+    int status = 0;
+
+    service->pid = 0;
+    if (pid <= 0)
+        return false;
+    kill(pid, SIGTERM);
+    kill(pid, SIGCONT);
+    return waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status) == 0;
+}

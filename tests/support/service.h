@@ -1,0 +1,37 @@
+/* A private ossl-gpud for a test. A test that uses it depends on the target ossl-gpud. */
+#ifndef OG_TESTS_SERVICE_H
+#define OG_TESTS_SERVICE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "protocol/socket.h"
+
+struct og_test_service {
+    pid_t pid; /* 0 when not running */
+    char socket[OG_SOCKET_PATH_BYTES];
+};
+
+/* An abstract name that no other test uses. */
+void og_test_socket_name(char socket[OG_SOCKET_PATH_BYTES]);
+
+/*
+ * Starts one and waits until it is ready, on the backend of OSSL_GPU_TEST_BACKEND, or else CUDA
+ * where that opens and OpenCL where not. `service` starts zeroed, or with a socket to use. False,
+ * with nothing left running, if there is no device. The service dies with the calling thread.
+ */
+bool og_test_service_start(struct og_test_service *service);
+/* Runs ossl-gpud with these arguments, ended by NULL, and does not wait for it. */
+pid_t og_test_service_spawn(const char *const *arguments);
+/* Sends SIGTERM, also to a stopped or dead one. True if it exited with status 0. */
+bool og_test_service_stop(struct og_test_service *service);
+
+/* The JSON text, valid until the thread's next call; NULL if no service answers. */
+const char *og_test_status(const char *socket);
+/* A number in the status, such as "rsa_private_ops" or a fallback's reason; -1 if there is none. */
+int64_t og_test_counter(const char *socket, const char *name);
+/* Whether the status comes to contain `text` within two minutes. */
+bool og_test_await_status(const char *socket, const char *text);
+
+#endif

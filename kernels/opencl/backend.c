@@ -89,27 +89,11 @@ static const struct og_backend_calls calls = {
     .close = close_backend,
 };
 
-/* Some drivers finish compiling a kernel at its first launch, which no caller should wait for. */
-static bool warm_up(struct og_cl_slot *slot)
-{
-    bool ready = true;
-
-    for (unsigned kind = 0; ready && kind < OG_BATCH_KINDS; kind++) {
-        og_cl_slot_prepare(slot, kind, 0);
-        og_cl_slot_launch(slot, 0);
-        ready = og_cl_succeeded(slot->device->cl.Finish(slot->queue), "the first launch",
-                                slot->failure) &&
-                og_cl_slot_poll(slot) != OG_BATCH_FAILED;
-        og_cl_slot_wipe(slot);
-    }
-    return ready;
-}
-
 static bool open_slots(struct opencl_backend *backend, char *why_not)
 {
     for (size_t i = 0; i < SLOTS; i++) {
         struct og_cl_slot *slot = &backend->slots[i];
-        if (!og_cl_slot_open(slot, &backend->device) || (i == 0 && !warm_up(slot))) {
+        if (!og_cl_slot_open(slot, &backend->device)) {
             memcpy(why_not, slot->failure, sizeof(slot->failure));
             return false;
         }

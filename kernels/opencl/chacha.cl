@@ -17,9 +17,9 @@ static void quarter_round(uint *x, uint a, uint b, uint c, uint d)
 /* `nonce` is the first of the three nonce words; the others are zero. */
 static void chacha_block(uint *block, __global const uint *key, uint counter, uint nonce)
 {
-    const uint start[CHACHA_WORDS] = {
-        0x61707865, 0x3320646e, 0x79622d32, 0x6b206574, key[0],  key[1], key[2], key[3],
-        key[4],     key[5],     key[6],     key[7],     counter, nonce,  0,      0};
+    uint start[CHACHA_WORDS] = {0x61707865, 0x3320646e, 0x79622d32, 0x6b206574, key[0], key[1],
+                                key[2],     key[3],     key[4],     key[5],     key[6], key[7],
+                                counter,    nonce,      0,          0};
 
     for (uint i = 0; i < CHACHA_WORDS; i++)
         block[i] = start[i];

@@ -44,10 +44,9 @@ static size_t first_image_offset(size_t count)
     return round_up(sizeof(struct og_cl_job) + count * sizeof(uint32_t), ALIGNMENT);
 }
 
-/* Work-items for `count` tasks: whole groups, and at least one. */
 static size_t work_items(const struct og_cl_device *device, size_t count)
 {
-    return round_up(larger(count, 1), device->lanes);
+    return round_up(count, device->lanes);
 }
 
 /* Lays the device's buffer out behind `job_bytes`, and returns how much of it that takes. */
@@ -126,6 +125,32 @@ static bool wipe_device(struct og_cl_slot *slot, size_t bytes, cl_event *done)
                      "wiping device memory");
 }
 
+static bool run(struct og_cl_slot *slot, enum og_cl_kernel which, size_t tasks)
+{
+    const struct og_cl_device *device = slot->device;
+    cl_kernel kernel = device->kernels[which];
+    size_t items = work_items(device, tasks);
+
+    cl_int status = device->cl.SetKernelArg(kernel, 0, sizeof(cl_mem), &slot->memory);
+    if (status == CL_SUCCESS)
+        status = device->cl.EnqueueNDRangeKernel(slot->queue, kernel, 1, NULL, &items,
+                                                 &device->lanes, 0, NULL, NULL);
+    return succeeded(slot, status, "starting a kernel");
+}
+
+/*
+ * Some drivers finish compiling a kernel at its first launch, which no caller should wait for. The
+ * widest launch comes first because PoCL 3 loads a kernel again for each wider one, and aborts if a
+ * narrower one is still running. Wiped memory describes a job with no operations.
+ */
+static bool warm_up(struct og_cl_slot *slot, size_t most_tasks)
+{
+    for (unsigned kernel = 0; kernel < OG_CL_KERNELS; kernel++)
+        if (!run(slot, kernel, most_tasks))
+            return false;
+    return succeeded(slot, slot->device->cl.Finish(slot->queue), "the first launch");
+}
+
 bool og_cl_slot_open(struct og_cl_slot *slot, const struct og_cl_device *device)
 {
     const struct og_cl_library *cl = &device->cl;
@@ -147,8 +172,7 @@ bool og_cl_slot_open(struct og_cl_slot *slot, const struct og_cl_device *device)
             cl->EnqueueMapBuffer(slot->queue, slot->pinned, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
                                  needs.staging_bytes, 0, NULL, NULL, &status);
     return succeeded(slot, status, "allocating batch memory") &&
-           wipe_device(slot, needs.device_bytes, NULL) &&
-           succeeded(slot, cl->Finish(slot->queue), "clearing batch memory");
+           wipe_device(slot, needs.device_bytes, NULL) && warm_up(slot, 2 * needs.operations);
 }
 
 void og_cl_slot_close(struct og_cl_slot *slot)
@@ -212,8 +236,7 @@ static bool draw_seed(struct og_cl_slot *slot, struct og_cl_job *job)
 
 static bool copy_in(struct og_cl_slot *slot, size_t offset, const uint8_t *from, size_t bytes)
 {
-    return bytes == 0 ||
-           succeeded(slot,
+    return succeeded(slot,
                      slot->device->cl.EnqueueWriteBuffer(slot->queue, slot->memory, CL_FALSE,
                                                          offset, bytes, from, 0, NULL, NULL),
                      "copying to the device");
@@ -222,24 +245,10 @@ static bool copy_in(struct og_cl_slot *slot, size_t offset, const uint8_t *from,
 /* The destination is staging memory, which is const only to the batch's user. */
 static bool copy_out(struct og_cl_slot *slot, size_t offset, const uint8_t *to, size_t bytes)
 {
-    return bytes == 0 ||
-           succeeded(slot,
+    return succeeded(slot,
                      slot->device->cl.EnqueueReadBuffer(slot->queue, slot->memory, CL_FALSE, offset,
                                                         bytes, (uint8_t *)to, 0, NULL, NULL),
                      "copying from the device");
-}
-
-static bool run(struct og_cl_slot *slot, enum og_cl_kernel which, size_t tasks)
-{
-    const struct og_cl_device *device = slot->device;
-    cl_kernel kernel = device->kernels[which];
-    size_t items = work_items(device, tasks);
-
-    cl_int status = device->cl.SetKernelArg(kernel, 0, sizeof(cl_mem), &slot->memory);
-    if (status == CL_SUCCESS)
-        status = device->cl.EnqueueNDRangeKernel(slot->queue, kernel, 1, NULL, &items,
-                                                 &device->lanes, 0, NULL, NULL);
-    return succeeded(slot, status, "starting a kernel");
 }
 
 static bool enqueue_work(struct og_cl_slot *slot, struct og_cl_job *job)

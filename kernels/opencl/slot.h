@@ -26,7 +26,7 @@ struct og_cl_slot {
 bool og_cl_slot_open(struct og_cl_slot *slot, const struct og_cl_device *device);
 void og_cl_slot_close(struct og_cl_slot *slot);
 
-/* The steps of a batch, as in struct og_backend_calls. A count of 0 runs the kernels on nothing. */
+/* The steps of a batch, as in struct og_backend_calls. */
 void og_cl_slot_prepare(struct og_cl_slot *slot, enum og_batch_kind kind, unsigned size_class);
 void og_cl_slot_launch(struct og_cl_slot *slot, size_t count);
 enum og_batch_state og_cl_slot_poll(struct og_cl_slot *slot);

@@ -9,8 +9,7 @@
 
 #include "kernels/common/rsa_key.h"
 
-namespace og::cuda
-{
+namespace og::cuda {
 
 /* Moduli of up to 1024, 2048, 3072, 4096, 6144 and 8192 bits. */
 constexpr unsigned kPublicClasses = 6;
@@ -34,6 +33,10 @@ size_t public_stride(unsigned size_class);
 size_t public_key_bytes(unsigned size_class);
 void public_key_fill(unsigned size_class, const og_rsa_words &key, void *image);
 
+/* Loads the kernels onto the current device, so that no launch waits for that. */
+cudaError_t public_prepare();
+
+/* An operand's verdict is written last: after its output, and after the last read of its key. */
 cudaError_t public_launch(unsigned size_class, const PublicBatch &batch, cudaStream_t stream);
 
 } // namespace og::cuda

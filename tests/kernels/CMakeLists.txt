@@ -1,0 +1,30 @@
+add_library(og_kernel_oracle STATIC oracle.c)
+target_link_libraries(og_kernel_oracle PUBLIC og_test_support og_kernels_common)
+
+og_add_test(kernels_common SOURCES common_test.c LIBRARIES og_kernel_oracle)
+og_add_test(public_model SOURCES public_model_test.cpp LIBRARIES og_kernel_oracle og_simt)
+
+add_executable(backend_test backend_test.c backend_guards.c backend_results.c workload.c)
+target_link_libraries(backend_test PRIVATE og_kernel_oracle og_kernels)
+add_test(NAME backend_cuda COMMAND backend_test cuda)
+add_test(NAME backend_opencl COMMAND backend_test opencl)
+# On PoCL this builds the kernels with the limbs that GPUs use.
+add_test(NAME backend_opencl_narrow COMMAND backend_test opencl)
+set_tests_properties(backend_opencl_narrow PROPERTIES
+    ENVIRONMENT "POCL_EXTRA_BUILD_FLAGS=-DNARROW_LIMBS;OSSL_GPU_TEST_ONLY=odd_sizes")
+set(registered backend_cuda backend_opencl backend_opencl_narrow)
+
+find_program(VALGRIND_PROGRAM valgrind)
+find_path(VALGRIND_INCLUDE_DIR valgrind/memcheck.h)
+if(VALGRIND_PROGRAM AND VALGRIND_INCLUDE_DIR AND NOT OSSL_GPU_SANITIZE)
+    add_executable(constant_time_test constant_time_test.c)
+    target_link_libraries(constant_time_test PRIVATE og_test_support og_kernels_common)
+    # The shell looks for Valgrind when the test runs, since a build may be copied elsewhere.
+    add_test(NAME constant_time COMMAND sh -c "exec $(command -v valgrind) \"$0\""
+        $<TARGET_FILE:constant_time_test>)
+    list(APPEND registered constant_time)
+else()
+    message(STATUS "No constant-time test: it needs Valgrind, and a build without sanitizers")
+endif()
+
+set_tests_properties(${registered} PROPERTIES LABELS c SKIP_RETURN_CODE 77 TIMEOUT 900)

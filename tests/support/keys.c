@@ -29,7 +29,7 @@ static BIGNUM *suitable_prime(int bits, enum og_prime_shape shape, uint64_t e, u
     }
 }
 
-static RSA *key_from_primes(BIGNUM *p, BIGNUM *q, uint64_t exponent)
+RSA *og_test_key_from_factors(BIGNUM *p, BIGNUM *q, uint64_t exponent)
 {
     RSA *key = RSA_new();
     BN_CTX *context = BN_CTX_new();
@@ -63,8 +63,8 @@ RSA *og_test_key(int p_bits, int q_bits, enum og_prime_shape shape, uint64_t e, 
         p_rank -= ++q_rank;
     if (p_bits == q_bits)
         q_rank++;
-    return key_from_primes(suitable_prime(p_bits, shape, e, p_rank),
-                           suitable_prime(q_bits, shape, e, q_rank), e);
+    return og_test_key_from_factors(suitable_prime(p_bits, shape, e, p_rank),
+                                    suitable_prime(q_bits, shape, e, q_rank), e);
 }
 
 void og_test_key_numbers(const RSA *key, struct og_test_numbers *out)

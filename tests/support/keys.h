@@ -21,6 +21,9 @@ enum og_prime_shape {
 /* The same arguments give the same key; `variant` picks among keys of one shape. Never NULL. */
 RSA *og_test_key(int p_bits, int q_bits, enum og_prime_shape shape, uint64_t e, unsigned variant);
 
+/* Takes over both factors, and treats them as primes whether or not they are. Never NULL. */
+RSA *og_test_key_from_factors(BIGNUM *p, BIGNUM *q, uint64_t exponent);
+
 /* `numbers` points into `bytes`, so this is not copied. */
 struct og_test_numbers {
     struct og_key_numbers numbers;

@@ -24,12 +24,14 @@ struct og_client_counts {
     uint64_t device[OG_OPERATIONS];
     uint64_t cpu[OG_OPERATIONS];
     uint64_t cpu_by_reason[OG_CPU_REASONS];
+    uint64_t abandoned_jobs; /* paused for the device and never resumed */
 };
 
 /* Carries one operation from og_rsa_offload to og_rsa_cpu_finished. */
 struct og_cpu_turn {
     enum og_operation operation;
-    uint64_t started_ns;
+    uint64_t started_ns; /* 0 if this one is not timed */
+    unsigned route, weight;
 };
 
 struct og_client *og_client_new(const struct og_settings *settings);

@@ -1,0 +1,300 @@
+#include "client/connection.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "protocol/socket.h"
+#include "protocol/wait.h"
+
+#define PEEK_INTERVAL_NS (5 * OG_NS_PER_MS)
+#define SWEEP_INTERVAL_NS OG_NS_PER_MS
+
+enum {
+    LARGEST_TAG = (1 << 24) - 1,
+    /* Set beside a tag whose item is gone, while its DROP waits for room. */
+    UNDROPPED = 1 << 24,
+    /* Room for a burst of new keys and wakers. The kernel may grant less. */
+    SEND_BUFFER_BYTES = 1 << 20,
+};
+
+_Static_assert(OG_SLOTS <= OG_KEY_IDS, "og_id_stack holds every slot");
+_Static_assert(OG_WAKER_IDS <= OG_KEY_IDS, "og_id_stack holds every waker");
+
+static const struct {
+    uint32_t ids;
+    enum og_message_type add, drop;
+} item_kinds[OG_ITEM_KINDS] = {
+    [OG_ITEM_KEY] = {OG_KEY_IDS, OG_MESSAGE_KEY_ADD, OG_MESSAGE_KEY_DROP},
+    [OG_ITEM_WAKER] = {OG_WAKER_IDS, OG_MESSAGE_WAKER_ADD, OG_MESSAGE_WAKER_DROP},
+};
+
+static void push(struct og_id_stack *stack, uint32_t id)
+{
+    stack->ids[stack->count++] = (uint16_t)id;
+}
+
+static bool take_id(struct og_id_pool *pool, uint32_t limit, uint32_t *id)
+{
+    if (pool->returned.count > 0)
+        *id = pool->returned.ids[--pool->returned.count];
+    else if (pool->never_used < limit)
+        *id = pool->never_used++;
+    else
+        return false;
+    return true;
+}
+
+static struct og_region *map_region(int memory)
+{
+    const size_t size = sizeof(struct og_region);
+    struct rlimit limit;
+
+    /* Growing a file past this limit would kill the host with SIGXFSZ. */
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < size ||
+        ftruncate(memory, (off_t)size) != 0 ||
+        fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+        return NULL;
+
+    void *region = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    if (region == MAP_FAILED)
+        return NULL;
+    if (madvise(region, size, MADV_DONTFORK) == 0 && madvise(region, size, MADV_DONTDUMP) == 0)
+        return region;
+    munmap(region, size);
+    return NULL;
+}
+
+static bool say_hello(struct og_connection *connection)
+{
+    const struct og_message hello = og_message_make(OG_MESSAGE_HELLO, 0, 0);
+    const int buffer_bytes = SEND_BUFFER_BYTES;
+    int memory = memfd_create("ossl-gpu", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+    if (memory < 0)
+        return false;
+    setsockopt(connection->socket.fd, SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof(buffer_bytes));
+    connection->region = map_region(memory);
+    /* After a hang-up, the service's reason is still there to be read. */
+    bool said = connection->region != NULL &&
+                (og_socket_send(connection->socket.fd, &hello, sizeof(hello), memory) ||
+                 errno == EPIPE || errno == ECONNRESET);
+    close(memory);
+    return said;
+}
+
+struct og_connection *og_connection_open(int fd)
+{
+    static uint64_t last_serial;
+    struct og_socket socket;
+
+    if (!og_socket_adopt(&socket, fd))
+        return NULL;
+    struct og_connection *connection = calloc(1, sizeof(*connection));
+    if (connection == NULL) {
+        og_socket_close(&socket);
+        return NULL;
+    }
+    connection->serial = ++last_serial;
+    connection->references = 1;
+    connection->socket = socket;
+    if (say_hello(connection))
+        return connection;
+    og_connection_release(connection);
+    return NULL;
+}
+
+void og_connection_close(struct og_connection *connection)
+{
+    og_socket_close(&connection->socket);
+}
+
+void og_connection_release(struct og_connection *connection)
+{
+    if (--connection->references > 0)
+        return;
+    og_connection_close(connection);
+    if (connection->region != NULL) {
+        /* A service that is only stalled may yet read an input, so it gets a useless one. */
+        for (uint32_t i = 0; i < connection->orphans.count; i++)
+            og_slot_wipe(&connection->region->slots[connection->orphans.ids[i]], OG_NUMBER_BYTES);
+        munmap(connection->region, sizeof(*connection->region));
+    }
+    free(connection);
+}
+
+void og_connection_disown(struct og_connection *connection)
+{
+    og_connection_close(connection);
+    free(connection);
+}
+
+bool og_connection_is_alive(struct og_connection *connection, uint64_t now_ns)
+{
+    if (now_ns >= connection->next_peek_ns && og_socket_is_ours(&connection->socket)) {
+        struct pollfd hang_up = {connection->socket.fd, POLLRDHUP, 0};
+        connection->next_peek_ns = now_ns + PEEK_INTERVAL_NS;
+        if (poll(&hang_up, 1, 0) > 0)
+            og_connection_close(connection);
+    }
+    return og_connection_is_open(connection);
+}
+
+static enum og_sent send_message(struct og_connection *connection, const void *message,
+                                 size_t length, int descriptor)
+{
+    if (!og_socket_is_ours(&connection->socket))
+        return OG_SENT_CLOSED;
+    if (og_socket_send(connection->socket.fd, message, length, descriptor))
+        return OG_SENT;
+    if (errno == EAGAIN || errno == ETOOMANYREFS || errno == ENOBUFS || errno == ENOMEM)
+        return OG_SENT_NO_ROOM;
+    og_connection_close(connection);
+    return OG_SENT_CLOSED;
+}
+
+bool og_connection_holds(const struct og_connection *connection, enum og_item_kind kind,
+                         const struct og_item *item)
+{
+    return item->connection == connection->serial &&
+           connection->items[kind].tags[item->id] == item->tag;
+}
+
+enum og_sent og_connection_add(struct og_connection *connection, enum og_item_kind kind,
+                               struct og_message *message, size_t length, int descriptor,
+                               struct og_item *item)
+{
+    struct og_item_table *table = &connection->items[kind];
+    uint32_t id;
+    bool unused = take_id(&table->pool, item_kinds[kind].ids, &id);
+
+    if (!unused) {
+        id = table->next_victim++ % item_kinds[kind].ids;
+        if ((table->tags[id] & UNDROPPED) != 0)
+            return OG_SENT_NO_ROOM;
+    }
+    connection->last_tag = connection->last_tag % LARGEST_TAG + 1;
+    *message = og_message_make(item_kinds[kind].add, id, connection->last_tag);
+
+    enum og_sent sent = send_message(connection, message, length, descriptor);
+    if (sent == OG_SENT) {
+        table->tags[id] = message->tag;
+        *item = (struct og_item){connection->serial, id, message->tag};
+    } else if (unused) {
+        push(&table->pool.returned, id);
+    }
+    return sent;
+}
+
+static void send_drops(struct og_connection *connection, enum og_item_kind kind)
+{
+    struct og_item_table *table = &connection->items[kind];
+
+    while (table->undropped.count > 0) {
+        uint32_t id = table->undropped.ids[table->undropped.count - 1];
+        struct og_message drop =
+            og_message_make(item_kinds[kind].drop, id, table->tags[id] & LARGEST_TAG);
+        if (send_message(connection, &drop, sizeof(drop), -1) != OG_SENT)
+            return;
+        table->undropped.count--;
+        table->tags[id] = 0;
+        push(&table->pool.returned, id);
+    }
+}
+
+void og_connection_drop(struct og_connection *connection, enum og_item_kind kind,
+                        const struct og_item *item)
+{
+    if (connection == NULL || !og_connection_holds(connection, kind, item))
+        return;
+    connection->items[kind].tags[item->id] |= UNDROPPED;
+    push(&connection->items[kind].undropped, item->id);
+    send_drops(connection, kind);
+}
+
+static uint32_t slot_number(const struct og_connection *connection, const struct og_slot *slot)
+{
+    return (uint32_t)(slot - connection->region->slots);
+}
+
+struct og_slot *og_connection_take_slot(struct og_connection *connection)
+{
+    uint32_t number;
+
+    if (!take_id(&connection->slots, OG_SLOTS, &number))
+        return NULL;
+    struct og_slot *slot = &connection->region->slots[number];
+    atomic_store_explicit(&slot->state, OG_SLOT_PENDING, memory_order_relaxed);
+    return slot;
+}
+
+void og_connection_publish(struct og_connection *connection, const struct og_slot *slot)
+{
+    struct og_region *region = connection->region;
+
+    atomic_store_explicit(&region->ring[connection->published % OG_SLOTS],
+                          (uint16_t)slot_number(connection, slot), memory_order_relaxed);
+    /* Sequentially consistent, like the load below: see doorbell_wanted. */
+    atomic_store(&region->published, ++connection->published);
+    if (atomic_load(&region->doorbell_wanted) == 0 ||
+        atomic_exchange(&region->doorbell_wanted, 0) == 0)
+        return;
+
+    const struct og_message doorbell = og_message_make(OG_MESSAGE_DOORBELL, 0, 0);
+    /* The messages that fill the socket wake the service. If memory was short, the next one rings.
+     */
+    if (send_message(connection, &doorbell, sizeof(doorbell), -1) == OG_SENT_NO_ROOM)
+        atomic_store(&region->doorbell_wanted, 1);
+}
+
+void og_connection_return_slot(struct og_connection *connection, const struct og_slot *slot)
+{
+    push(&connection->slots.returned, slot_number(connection, slot));
+}
+
+void og_connection_orphan_slot(struct og_connection *connection, const struct og_slot *slot,
+                               bool overdue, uint64_t now_ns)
+{
+    push(&connection->orphans, slot_number(connection, slot));
+    if (overdue && connection->stalled_since_ns == 0) {
+        connection->stalled_since_ns = now_ns;
+        connection->stalled_slot = slot_number(connection, slot);
+    }
+}
+
+static void sweep_orphans(struct og_connection *connection)
+{
+    struct og_id_stack *orphans = &connection->orphans;
+
+    for (uint32_t i = orphans->count; i-- > 0;) {
+        struct og_slot *slot = &connection->region->slots[orphans->ids[i]];
+        if (!og_slot_is_done(slot))
+            continue;
+        if (orphans->ids[i] == connection->stalled_slot)
+            connection->stalled_since_ns = 0;
+        orphans->ids[i] = orphans->ids[--orphans->count];
+        og_slot_wipe(slot, OG_NUMBER_BYTES);
+        og_connection_return_slot(connection, slot);
+    }
+}
+
+void og_connection_tidy(struct og_connection *connection, uint64_t now_ns)
+{
+    if (now_ns < connection->next_sweep_ns)
+        return;
+    connection->next_sweep_ns = now_ns + SWEEP_INTERVAL_NS;
+    sweep_orphans(connection);
+    send_drops(connection, OG_ITEM_KEY);
+    send_drops(connection, OG_ITEM_WAKER);
+}
+
+void og_slot_wipe(struct og_slot *slot, size_t length)
+{
+    explicit_bzero(slot->input, length);
+    explicit_bzero(slot->output, length);
+}

@@ -1,0 +1,45 @@
+/* Getting and keeping a connection: dialling, starting a service, and spacing the retries. */
+#ifndef OG_CLIENT_LINK_H
+#define OG_CLIENT_LINK_H
+
+#include "client/connection.h"
+#include "client/settings.h"
+#include "client/trust.h"
+
+/* The answer to "can the device take this now?" */
+struct og_readiness {
+    enum {
+        OG_READY,
+        OG_READY_SOON, /* worth waiting for; this turns into OG_NOT_READY within a bounded time */
+        OG_NOT_READY,
+    } state;
+    enum og_cpu_reason reason; /* unless ready */
+};
+
+/* All zeros is a link that has not dialled. Every call needs og_lock, and none waits. */
+struct og_link {
+    struct og_connection *connection;
+    bool welcomed;
+    uint64_t waiting_since_ns; /* for the service to accept, greet or open its device; or 0 */
+    bool impatient;            /* it stalled, and has not greeted us since */
+
+    enum og_cpu_reason reason; /* while there is no connection */
+    uint64_t next_dial_ns, dial_pause_ns;
+
+    pid_t started;              /* a service that is yet to listen, or 0 */
+    uint64_t started_ns;        /* when it was started */
+    uint64_t expected_until_ns; /* how long a listener is expected */
+    uint64_t next_start_ns, start_pause_ns;
+};
+
+/* When ready, `connection` may be given keys and requests. */
+struct og_readiness og_link_check(struct og_link *link, const struct og_settings *settings,
+                                  struct og_trust *trust, uint64_t now_ns);
+
+/* For a service that has stopped answering. Nobody waits for it until it greets us again. */
+void og_link_give_up(struct og_link *link, uint64_t now_ns);
+
+void og_link_close(struct og_link *link);
+void og_link_reset_in_child(struct og_link *link);
+
+#endif

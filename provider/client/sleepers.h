@@ -1,0 +1,36 @@
+/* The jobs paused on a waker, and the timer that must wake each in time. None needs og_lock. */
+#ifndef OG_CLIENT_SLEEPERS_H
+#define OG_CLIENT_SLEEPERS_H
+
+#include "client/pending.h"
+#include "client/waker.h"
+
+/* On the heap, so that nothing ever refers to the stack of a job that is abandoned. */
+struct og_sleeper {
+    struct og_pending pending;
+    struct og_sleeper *next, **link;
+    const void *context;
+    uint64_t wake_ns;
+};
+
+/* Before the request is published. */
+void og_sleeper_join(struct og_waker *waker, struct og_sleeper *sleeper);
+
+/* Before pausing again. */
+void og_sleeper_stay(struct og_waker *waker, struct og_sleeper *sleeper);
+
+/*
+ * The last to leave disarms the descriptor, so that a finished job's stays unreadable. The service
+ * fires after it answers: a last one that `expects_fire` and is ahead of it is refused, and pauses.
+ */
+bool og_sleeper_leave(struct og_waker *waker, struct og_sleeper *sleeper, bool expects_fire);
+
+bool og_sleepers_include(struct og_waker *waker, const void *context);
+
+/* Removes the sleepers of one wait context, and returns them chained through `next`. */
+struct og_sleeper *og_sleepers_evict(struct og_waker *waker, const void *context);
+
+/* In a new child, makes the descriptor readable if jobs paused on it in the parent. */
+void og_sleepers_rouse(struct og_waker *waker);
+
+#endif

@@ -1,0 +1,48 @@
+/* What the client's own files know of a client. Fields need og_lock unless they say otherwise. */
+#ifndef OG_CLIENT_STATE_H
+#define OG_CLIENT_STATE_H
+
+#include "client/client.h"
+#include "client/counters.h"
+#include "client/link.h"
+#include "client/load_meter.h"
+#include "client/route.h"
+
+enum {
+    /* By operation, key size, and whether the caller can pause. */
+    OG_ROUTES = OG_OPERATIONS * OG_SIZE_BUCKETS * 2,
+    /* OpenSSL never frees a job that is not resumed, and remote peers can cause that at will. */
+    OG_MOST_ABANDONED_JOBS = 2048,
+};
+
+/* What a forked child begins afresh. */
+struct og_activity {
+    uint64_t device_operations[OG_OPERATIONS];
+    uint64_t next_report_ns;
+    unsigned in_flight[OG_LANES];
+    struct og_load_meter load;
+    struct og_route routes[OG_ROUTES];
+};
+
+struct og_client {
+    /* Read without the lock. */
+    struct og_settings settings;
+    _Atomic uint32_t shortcuts[OG_ROUTES]; /* see offload.c */
+    _Atomic uint64_t abandoned_jobs;
+
+    alignas(OG_CACHE_LINE) _Atomic unsigned references;
+    struct og_client *next;
+    struct og_trust trust;
+    struct og_link link;
+    struct og_activity activity;
+
+    struct og_counters counters; /* needs no lock */
+};
+
+/* Needs no lock. og_client_free drops the reference, and takes the lock itself. */
+void og_client_retain(struct og_client *client);
+
+/* Shows the CPU's counts to the service, if there is one and it has not seen them just now. */
+void og_client_report(struct og_client *client, uint64_t now_ns);
+
+#endif

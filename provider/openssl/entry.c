@@ -1,0 +1,115 @@
+/* The module's entry point, and the life of one instance of the provider. */
+#include <openssl/err.h>
+#include <openssl/proverr.h>
+
+#include "openssl/activation.h"
+#include "openssl/read_settings.h"
+#include "openssl/report.h"
+#include "openssl/rsa_method.h"
+#include "openssl/stock.h"
+
+static const OSSL_ALGORITHM *query_rsa(struct og_instance *instance, int operation, int *no_cache)
+{
+    if (og_stock_bind(instance) == NULL)
+        return og_stock_algorithms(operation);
+    /* Have OpenSSL ask again: the default provider may yet be activated. */
+    *no_cache = 1;
+    return NULL;
+}
+
+static const OSSL_ALGORITHM *query_operation(void *context, int operation, int *no_cache)
+{
+    struct og_instance *instance = context;
+
+    *no_cache = 0;
+    if (instance->client == NULL)
+        return NULL;
+    switch (operation) {
+    case OSSL_OP_KEYMGMT:
+    case OSSL_OP_SIGNATURE:
+    case OSSL_OP_ASYM_CIPHER:
+    case OSSL_OP_KEM:
+        return query_rsa(instance, operation, no_cache);
+    default:
+        return NULL;
+    }
+}
+
+static void teardown(void *context)
+{
+    struct og_instance *instance = context;
+
+    if (instance->client != NULL)
+        og_client_free(instance->client);
+    RSA_meth_free(instance->rsa_method);
+    OPENSSL_free(instance);
+}
+
+static bool start_client(struct og_instance *instance, const struct og_settings *settings)
+{
+    instance->rsa_method = og_rsa_method_new();
+    instance->client = og_client_new(settings);
+    return instance->rsa_method != NULL && instance->client != NULL;
+}
+
+/*
+ * OpenSSL discards the errors of a provider that openssl.cnf activates, and carries on without it.
+ * So a bad setting is printed, and the provider stays, offering nothing, for `openssl list` to
+ * show. The default provider is looked for at the first fetch, when the whole file has been read.
+ */
+static bool start_from_file(struct og_instance *instance, const struct og_core *core)
+{
+    struct og_settings settings;
+
+    if (og_read_settings(core, &settings, instance->settings_problem))
+        return start_client(instance, &settings);
+    og_print_problem(instance->settings_problem);
+    return true;
+}
+
+static bool start_by_name(struct og_instance *instance, const struct og_core *core)
+{
+    struct og_settings settings;
+
+    if (!og_read_settings(core, &settings, instance->settings_problem)) {
+        og_core_raise(core, PROV_R_INVALID_CONFIG_DATA, "%s", instance->settings_problem);
+        return false;
+    }
+    return start_client(instance, &settings) && og_activate_beside_default(core, instance->library);
+}
+
+__attribute__((visibility("default"))) int OSSL_provider_init(const OSSL_CORE_HANDLE *handle,
+                                                              const OSSL_DISPATCH *in,
+                                                              const OSSL_DISPATCH **out,
+                                                              void **provctx)
+{
+    static const OSSL_DISPATCH functions[] = {
+        {OSSL_FUNC_PROVIDER_TEARDOWN, (void (*)(void))teardown},
+        {OSSL_FUNC_PROVIDER_QUERY_OPERATION, (void (*)(void))query_operation},
+        {OSSL_FUNC_PROVIDER_GETTABLE_PARAMS, (void (*)(void))og_report_list},
+        {OSSL_FUNC_PROVIDER_GET_PARAMS, (void (*)(void))og_report_read},
+        {0, NULL},
+    };
+    const struct og_core core = {handle, in};
+    bool from_file = og_core_parameter(&core, "activate") != NULL;
+
+    if (!og_core_shares_libcrypto(&core)) {
+        const char *problem = "this program does not use the libcrypto that gpu.so is linked to";
+        og_core_raise(&core, PROV_R_NOT_SUPPORTED, "%s", problem);
+        if (from_file)
+            og_print_problem(problem);
+        return 0;
+    }
+
+    struct og_instance *instance = OPENSSL_zalloc(sizeof(*instance));
+    if (instance == NULL)
+        return 0;
+    instance->library = og_core_library(&core);
+    if (!(from_file ? start_from_file(instance, &core) : start_by_name(instance, &core))) {
+        teardown(instance);
+        return 0;
+    }
+    *out = functions;
+    *provctx = instance;
+    return 1;
+}

@@ -1,0 +1,97 @@
+#include "openssl/report.h"
+
+#include <pthread.h>
+#include <stdio.h>
+
+#include <openssl/core_names.h>
+#include <openssl/params.h>
+
+#include "openssl/stock.h"
+#include "protocol/names.h"
+
+enum {
+    REASON_NAME_BYTES = 48,
+    DESCRIPTIVE_PARAMS = 4,
+};
+
+static const char *const device_names[OG_OPERATIONS] = {
+    [OG_RSA_PRIVATE] = "device_rsa_private_ops",
+    [OG_RSA_PUBLIC] = "device_rsa_public_ops",
+};
+
+static const char *const cpu_names[OG_OPERATIONS] = {
+    [OG_RSA_PRIVATE] = "cpu_rsa_private_ops",
+    [OG_RSA_PUBLIC] = "cpu_rsa_public_ops",
+};
+
+static pthread_once_t listing = PTHREAD_ONCE_INIT;
+static char reason_names[OG_CPU_REASONS][REASON_NAME_BYTES];
+static OSSL_PARAM gettable[DESCRIPTIVE_PARAMS + 2 * OG_OPERATIONS + OG_CPU_REASONS + 1] = {
+    OSSL_PARAM_utf8_ptr(OSSL_PROV_PARAM_NAME, NULL, 0),
+    OSSL_PARAM_utf8_ptr(OSSL_PROV_PARAM_VERSION, NULL, 0),
+    OSSL_PARAM_utf8_ptr(OSSL_PROV_PARAM_BUILDINFO, NULL, 0),
+    OSSL_PARAM_int(OSSL_PROV_PARAM_STATUS, NULL),
+};
+
+static void list_counters(void)
+{
+    OSSL_PARAM *next = &gettable[DESCRIPTIVE_PARAMS];
+
+    for (int operation = 0; operation < OG_OPERATIONS; operation++) {
+        *next++ = OSSL_PARAM_construct_uint64(device_names[operation], NULL);
+        *next++ = OSSL_PARAM_construct_uint64(cpu_names[operation], NULL);
+    }
+    for (int reason = 0; reason < OG_CPU_REASONS; reason++) {
+        snprintf(reason_names[reason], REASON_NAME_BYTES, "cpu_%s", og_cpu_reason_name(reason));
+        *next++ = OSSL_PARAM_construct_uint64(reason_names[reason], NULL);
+    }
+}
+
+const OSSL_PARAM *og_report_list(void *provctx)
+{
+    (void)provctx;
+    pthread_once(&listing, list_counters);
+    return gettable;
+}
+
+static bool put_text(OSSL_PARAM params[], const char *name, const char *text)
+{
+    OSSL_PARAM *param = OSSL_PARAM_locate(params, name);
+    return param == NULL || OSSL_PARAM_set_utf8_ptr(param, text);
+}
+
+static bool put_number(OSSL_PARAM params[], const char *name, uint64_t number)
+{
+    OSSL_PARAM *param = OSSL_PARAM_locate(params, name);
+    return param == NULL || OSSL_PARAM_set_uint64(param, number);
+}
+
+static bool put_counts(OSSL_PARAM params[], struct og_client *client)
+{
+    struct og_client_counts counts = {0};
+    bool fits = true;
+
+    pthread_once(&listing, list_counters);
+    if (client != NULL)
+        og_client_read_counts(client, &counts);
+    for (int operation = 0; operation < OG_OPERATIONS; operation++)
+        fits = fits && put_number(params, device_names[operation], counts.device[operation]) &&
+               put_number(params, cpu_names[operation], counts.cpu[operation]);
+    for (int reason = 0; reason < OG_CPU_REASONS; reason++)
+        fits = fits && put_number(params, reason_names[reason], counts.cpu_by_reason[reason]);
+    return fits;
+}
+
+int og_report_read(void *provctx, OSSL_PARAM params[])
+{
+    struct og_instance *instance = provctx;
+    const char *problem =
+        instance->client == NULL ? instance->settings_problem : og_stock_bind(instance);
+
+    /* The build information is the only free text that `openssl list -providers -verbose` shows. */
+    return put_text(params, OSSL_PROV_PARAM_NAME, "ossl-gpu") &&
+           put_text(params, OSSL_PROV_PARAM_VERSION, OG_VERSION) &&
+           put_text(params, OSSL_PROV_PARAM_BUILDINFO, problem != NULL ? problem : OG_VERSION) &&
+           put_number(params, OSSL_PROV_PARAM_STATUS, problem == NULL) &&
+           put_counts(params, instance->client);
+}

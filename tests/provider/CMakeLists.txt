@@ -1,0 +1,8 @@
+add_library(og_provider_harness STATIC harness.c operation.c vector_file.c)
+target_link_libraries(og_provider_harness PUBLIC og_test_support)
+add_dependencies(og_provider_harness gpu ossl-gpud)
+
+foreach(suite callers differential keys loading vectors)
+    og_add_test(provider_${suite} SOURCES ${suite}_test.c LIBRARIES og_provider_harness)
+endforeach()
+og_add_test(provider_stock_check SOURCES stock_check_test.c LIBRARIES og_provider)

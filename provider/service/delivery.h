@@ -23,6 +23,7 @@ struct og_flight {
     unsigned lane;
     bool alone; /* launched on an idle device */
     uint64_t launched_ns;
+    uint64_t hung_at_ns;
 
     size_t claimed; /* under the delivery lock */
     _Atomic size_t delivered;

@@ -114,6 +114,8 @@ static void vacate(struct og_keys *keys, struct og_key *key)
 
 void og_keys_discard(struct og_keys *keys, struct og_key *key)
 {
+    if (keys->frozen)
+        return;
     if (key->state == OG_KEY_STATE_LOADING) {
         key->job->key = NULL;
         atomic_store(&key->job->cancelled, true);
@@ -228,6 +230,7 @@ void og_keys_forget_all(struct og_keys *keys)
     for (size_t i = 0; i < keys->ever_used; i++)
         if (keys->entries[i].job != NULL)
             vacate(keys, &keys->entries[i]);
+    keys->frozen = false;
 }
 
 static void unbind(struct og_keys *keys, struct og_key_binding *binding)

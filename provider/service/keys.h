@@ -58,6 +58,8 @@ struct og_keys {
     size_t ever_used; /* entries past this are untouched */
     size_t count;
     uint64_t evictions;
+    /* From abandoning batches until og_keys_forget_all: the device may read keys with no pin. */
+    bool frozen;
     struct og_key_list by_use; /* least recent first */
     struct og_key_list vacant;
     uint8_t salt[32];

@@ -154,7 +154,7 @@ static uint64_t review(struct loop *loop, uint64_t quiet_ns)
         return due_ns;
     if (service->now_ns - loop->used_ns < idle_exit_ns)
         return earlier(due_ns, loop->used_ns + idle_exit_ns);
-    if (service->connection_counts[OG_CONNECTION_GREETING] == 0) {
+    if (service->connection_counts[OG_CONNECTION_GREETING] == 0 && !loop->stopping) {
         og_log(service->options->log, "idle");
         loop->stopping = true;
     }

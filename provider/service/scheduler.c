@@ -153,6 +153,8 @@ static bool launch_lane(struct og_service *service, unsigned lane)
     flight->alone = scheduler->running_count == 0;
     flight->launched_ns = service->now_ns;
     backend->calls->launch(backend, flight->batch, flight->count);
+    /* Read afresh: a process that was stopped just before the launch has seen no hang. */
+    flight->hung_at_ns = og_now_ns() + service->news.hang_ns;
 
     scheduler->spare = flight->next;
     scheduler->running[scheduler->running_count++] = flight;
@@ -260,7 +262,7 @@ bool og_scheduler_poll(struct og_service *service, const char **failure)
         scheduler->running[kept++] = flight;
         if (state == OG_BATCH_FAILED)
             *failure = backend->failure;
-        else if (*failure == NULL && service->now_ns - flight->launched_ns > service->news.hang_ns)
+        else if (*failure == NULL && service->now_ns > flight->hung_at_ns)
             *failure = "a batch hung";
     }
     scheduler->running_count = kept;
@@ -272,6 +274,7 @@ void og_scheduler_abandon(struct og_service *service, struct og_unfinished *unfi
     struct og_scheduler *scheduler = &service->scheduler;
     struct og_task task;
 
+    service->keys.frozen = true;
     unfinished->count = scheduler->running_count;
     for (size_t i = 0; i < scheduler->running_count; i++) {
         struct og_flight *flight = scheduler->running[i];

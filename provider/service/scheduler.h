@@ -17,7 +17,10 @@ bool og_scheduler_launch(struct og_service *service);
  */
 bool og_scheduler_poll(struct og_service *service, const char **failure);
 
-/* Answers every task that is queued or running with a device error, and hands the batches over. */
+/*
+ * Answers every task that is queued or running with a device error, and hands the batches over.
+ * og_keys_forget_all must follow.
+ */
 void og_scheduler_abandon(struct og_service *service, struct og_unfinished *unfinished);
 
 /* Forgets a departing connection's queued tasks. Those on the device run to their end. */

@@ -106,17 +106,32 @@ static bool make_known_answer(const struct key_recipe *recipe, struct known_answ
     return made;
 }
 
+static void nap(void)
+{
+    const struct timespec length = og_timespec(NAP_NS);
+
+    nanosleep(&length, NULL);
+}
+
 enum og_batch_state og_await_batch(struct og_backend *backend, struct og_batch *batch,
                                    uint64_t deadline_ns)
 {
-    const struct timespec nap = og_timespec(NAP_NS);
-
-    for (;;) {
+    for (;; nap()) {
         bool late = og_now_ns() > deadline_ns;
         enum og_batch_state state = backend->calls->poll(backend, batch);
         if (state != OG_BATCH_RUNNING || late)
             return state;
-        nanosleep(&nap, NULL);
+    }
+}
+
+/* A backend that spaces its launches may have no room even when idle. */
+static struct og_batch *await_room(struct og_backend *backend, const struct og_device_key *key,
+                                   enum og_batch_kind kind, uint64_t deadline_ns)
+{
+    for (;; nap()) {
+        struct og_batch *batch = backend->calls->acquire(backend, kind, key->size_class[kind], 1);
+        if (batch != NULL || og_now_ns() > deadline_ns)
+            return batch;
     }
 }
 
@@ -127,7 +142,7 @@ static enum og_self_test_result try_kind(struct og_backend *backend,
 {
     enum og_batch_kind inverse =
         kind == OG_BATCH_RSA_PRIVATE ? OG_BATCH_RSA_PUBLIC : OG_BATCH_RSA_PRIVATE;
-    struct og_batch *batch = backend->calls->acquire(backend, kind, key->size_class[kind], 1);
+    struct og_batch *batch = await_room(backend, key, kind, og_now_ns() + hang_ns);
 
     *why = "the device has no room for a batch";
     if (batch == NULL)

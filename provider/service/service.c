@@ -106,6 +106,7 @@ static bool tear_down(struct og_service *service)
     og_scheduler_abandon(service, &unfinished);
     og_connections_hang_up_all(service);
     og_connections_tidy(service);
+    og_keys_forget_all(&service->keys);
     og_delivery_stop(&service->delivery);
     og_closer_stop(&service->closer);
     bool stopped = service->device == NULL || og_device_stop(service->device, &unfinished);

@@ -68,24 +68,23 @@ bool og_test_await_status(const char *socket, const char *text)
 }
 
 /* From a test in BUILD/tests/bin, so that a copied build tree works. */
-static void find_program(char *path, size_t capacity)
+void og_test_program_path(const char *name, char path[PATH_MAX])
 {
-    static const char relative[] = "/../../ossl-gpud";
-    ssize_t length = readlink("/proc/self/exe", path, capacity - sizeof(relative));
+    ssize_t length = readlink("/proc/self/exe", path, PATH_MAX);
     char *slash = length > 0 ? memrchr(path, '/', length) : NULL;
 
     if (slash != NULL)
-        memcpy(slash, relative, sizeof(relative));
+        snprintf(slash, PATH_MAX - (slash - path), "/../../%s", name);
     if (slash == NULL || access(path, X_OK) != 0)
-        snprintf(path, capacity, "%s/ossl-gpud", OG_BUILD_DIR);
+        snprintf(path, PATH_MAX, "%s/%s", OG_BUILD_DIR, name);
 }
 
 pid_t og_test_service_spawn(const char *const *arguments)
 {
-    char program[4096];
+    char program[PATH_MAX];
     const char *all[MAX_ARGUMENTS + 2] = {program};
 
-    find_program(program, sizeof(program));
+    og_test_program_path("ossl-gpud", program);
     for (size_t i = 0; i < MAX_ARGUMENTS && arguments[i] != NULL; i++)
         all[i + 1] = arguments[i];
     pid_t child = fork();

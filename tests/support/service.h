@@ -2,6 +2,7 @@
 #ifndef OG_TESTS_SERVICE_H
 #define OG_TESTS_SERVICE_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -12,6 +13,9 @@ struct og_test_service {
     pid_t pid; /* 0 when not running */
     char socket[OG_SOCKET_PATH_BYTES];
 };
+
+/* Where the build left a program, such as "ossl-gpu". */
+void og_test_program_path(const char *name, char path[PATH_MAX]);
 
 /* An abstract name that no other test uses. */
 void og_test_socket_name(char socket[OG_SOCKET_PATH_BYTES]);

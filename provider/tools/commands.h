@@ -1,0 +1,12 @@
+/* ossl-gpu's subcommands. Each gets the arguments from its own name on, and returns the exit
+ * status. */
+#ifndef OG_TOOLS_COMMANDS_H
+#define OG_TOOLS_COMMANDS_H
+
+enum {
+    OG_EXIT_USAGE = 2,
+};
+
+int og_status_command(int count, char **arguments);
+
+#endif

@@ -2,7 +2,7 @@
 #ifndef OG_KERNELS_OPENCL_LAYOUT_H
 #define OG_KERNELS_OPENCL_LAYOUT_H
 
-#ifdef __OPENCL_VERSION__
+#if defined(__OPENCL_VERSION__) || defined(__OPENCL_C_VERSION__)
 typedef uint uint32_t;
 typedef ulong uint64_t;
 #else

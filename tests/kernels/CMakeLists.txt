@@ -2,6 +2,7 @@ add_library(og_kernel_oracle STATIC oracle.c)
 target_link_libraries(og_kernel_oracle PUBLIC og_test_support og_kernels_common)
 
 og_add_test(kernels_common SOURCES common_test.c LIBRARIES og_kernel_oracle)
+og_add_test(opencl_chacha SOURCES opencl_chacha_test.c)
 og_add_test(public_model SOURCES public_model_test.cpp LIBRARIES og_kernel_oracle og_simt)
 
 add_executable(backend_test backend_test.c backend_guards.c backend_results.c workload.c)
@@ -13,6 +14,8 @@ add_test(NAME backend_opencl_narrow COMMAND backend_test opencl)
 set_tests_properties(backend_opencl_narrow PROPERTIES
     ENVIRONMENT "POCL_EXTRA_BUILD_FLAGS=-DNARROW_LIMBS;OSSL_GPU_TEST_ONLY=odd_sizes")
 set(registered backend_cuda backend_opencl backend_opencl_narrow)
+set_property(TEST ${registered} APPEND PROPERTY
+    ENVIRONMENT LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/support/pocl.supp)
 
 find_program(VALGRIND_PROGRAM valgrind)
 find_path(VALGRIND_INCLUDE_DIR valgrind/memcheck.h)

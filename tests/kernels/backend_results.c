@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "tests/kernels/backend_test.h"
+#include "tests/support/primes.h"
 #include "tests/support/suite.h"
 
 enum {
@@ -93,6 +94,21 @@ void edge_operands_at_class_ends(void)
     run_shapes(shapes, OG_COUNT(shapes), 0, OG_EDGE_OPERANDS + 5);
 }
 
+/* Modulo 3, a third of all blinding factors are zero. */
+static void run_tiny_prime(void)
+{
+    BIGNUM *three = BN_new();
+    BIGNUM *large = BN_dup(og_test_prime(1024, OG_PRIME_RANDOM, 0));
+    og_require(three != NULL && large != NULL && BN_set_word(three, 3));
+
+    struct og_subject subject =
+        og_subject_load(og_backend_under_test, og_test_key_from_factors(three, large, 65537));
+    struct og_workload workload = og_route(0, &subject, 1);
+    workload.operations = 2 * OG_EDGE_OPERANDS;
+    og_expect_all_right(&workload, 1);
+    unload_all(&subject, 1);
+}
+
 void edge_operands_with_odd_sizes(void)
 {
     static const struct shape shapes[] = {
@@ -103,6 +119,8 @@ void edge_operands_with_odd_sizes(void)
         {2047, 2048, OG_PRIME_RANDOM}, {4096, 4095, OG_PRIME_RANDOM},
     };
     run_shapes(shapes, OG_COUNT(shapes), 0, OG_EDGE_OPERANDS + 5);
+    if (strcmp(og_backend_under_test->name, "opencl") == 0)
+        run_tiny_prime();
 }
 
 void keys_and_exponents_mix_in_a_batch(void)

@@ -1,7 +1,5 @@
 #include "tests/kernels/oracle.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "tests/support/suite.h"
@@ -27,14 +25,6 @@ enum edge {
 };
 
 _Static_assert((int)EDGES == OG_EDGE_OPERANDS, "the header counts the edges");
-
-void og_require(bool succeeded)
-{
-    if (!succeeded) {
-        fputs("a test could not be set up\n", stderr);
-        abort();
-    }
-}
 
 void og_test_awkward_words(uint64_t *seed, uint32_t *words, size_t count)
 {

@@ -2,6 +2,9 @@
 #ifndef OG_TESTS_KERNELS_ORACLE_H
 #define OG_TESTS_KERNELS_ORACLE_H
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "tests/support/keys.h"
 
 #ifdef __cplusplus
@@ -34,7 +37,13 @@ bool og_oracle_accepts(const struct og_oracle *oracle, enum og_batch_kind kind,
 void og_test_awkward_words(uint64_t *seed, uint32_t *words, size_t count);
 
 /* Ends the test program if a call that only prepares a test has failed. */
-void og_require(bool succeeded);
+static inline void og_require(bool succeeded)
+{
+    if (!succeeded) {
+        fputs("a test could not be set up\n", stderr);
+        abort();
+    }
+}
 
 #ifdef __cplusplus
 }

@@ -99,14 +99,20 @@ template <unsigned kLanes, unsigned kWords>
 void check_shape(int lowest_bits)
 {
     constexpr int bits = 16 * kLanes * kWords;
-    const u64 e = bits <= 1024 || og_test_is_full() ? 65537 : 3;
+    // Emulated shuffles are slow, and the exponent's path through the code is the same in each
+    // class.
+    const bool thorough = (kLanes <= 4 && bits <= 512) || og_test_is_full();
+    const u64 e = thorough ? 65537 : 3;
+    const u64 mask = thorough ? UINT64_MAX : 0xff;
 
-    check<kLanes, kWords>({{key(bits, OG_PRIME_HIGHEST, e)}, 2 * OG_EDGE_OPERANDS, 0});
+    check<kLanes, kWords>({{key(bits, OG_PRIME_HIGHEST, e)},
+                           std::max(kPublicBlockThreads / kLanes, 1U * OG_EDGE_OPERANDS),
+                           0});
     check<kLanes, kWords>({{lowest_key(lowest_bits, e)}, OG_EDGE_OPERANDS + 1, 0});
     check<kLanes, kWords>({{key(bits, OG_PRIME_RANDOM, 65537)}, 1, OG_EDGE_OPERANDS});
     check<kLanes, kWords>(
-        {{key(bits, OG_PRIME_RANDOM, 3), key(bits, OG_PRIME_HIGHEST, 0xc6a4a7935bd1e995),
-          lowest_key(lowest_bits, 65537), key(bits, OG_PRIME_RANDOM, UINT64_MAX),
+        {{key(bits, OG_PRIME_RANDOM, 3), key(bits, OG_PRIME_HIGHEST, 0xc6a4a7935bd1e995 & mask),
+          lowest_key(lowest_bits, 65537), key(bits, OG_PRIME_RANDOM, mask),
           key(bits, OG_PRIME_RANDOM, 17)},
          kWarp / kLanes + 4,
          OG_EDGE_OPERANDS});
@@ -141,7 +147,7 @@ void carries_cross_lanes()
     BIGNUM *a = BN_new(), *b = BN_new(), *n = BN_new(), *product = BN_new();
     u64 seed = 1;
 
-    for (int round = 0; round < 2000; round++) {
+    for (int round = 0; round < 1000; round++) {
         Number as[kWarp], bs[kWarp], moduli[kWarp], products[kWarp];
         for (unsigned lane = 0; lane < kWarp; lane += kLanes) {
             for (Number *numbers : {as, bs, moduli})

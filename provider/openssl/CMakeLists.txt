@@ -1,6 +1,7 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(og_provider OBJECT ${sources})
-target_link_libraries(og_provider PUBLIC og_client og_protocol OpenSSL::Crypto ${CMAKE_DL_LIBS})
+add_library(og_provider OBJECT
+    activation.c async_pause.c entry.c read_settings.c report.c rsa_key.c rsa_keymgmt.c rsa_method.c
+    stock.c stock_check.c upcalls.c)
+target_link_libraries(og_provider PUBLIC og_client og_protocol OpenSSL::Crypto)
 
 add_library(gpu MODULE)
 set_target_properties(gpu PROPERTIES PREFIX "" LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

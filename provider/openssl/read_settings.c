@@ -22,6 +22,7 @@ struct search {
     const struct og_core *core;
     struct og_settings *settings;
     char *error;
+    bool has_section;
     bool refused;
 };
 
@@ -41,6 +42,7 @@ static bool is_read_by_openssl(const char *name)
 static void try_name(struct search *search, const char *name)
 {
     const char *value = og_core_parameter(search->core, name);
+    search->has_section |= value != NULL;
     if (value != NULL && !search->refused && !is_read_by_openssl(name))
         search->refused = !og_settings_set(search->settings, name, value, search->error);
 }
@@ -131,7 +133,9 @@ bool og_read_settings(const struct og_core *core, struct og_settings *settings,
     og_settings_init(settings);
     for (const char *const *name = og_setting_names; *name != NULL; name++)
         try_name(&search, *name);
-    if (!try_names_in_default_file(&search))
+    try_name(&search, "activate");
+    try_name(&search, "module");
+    if (!try_names_in_default_file(&search) && search.has_section)
         for (const char *const *name = og_setting_names; *name != NULL; name++)
             try_slips_of(&search, *name);
     return !search.refused && og_settings_read_environment(settings, error);

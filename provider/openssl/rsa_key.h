@@ -11,12 +11,13 @@ enum {
     OG_MAX_BLOCK_BYTES = OPENSSL_RSA_MAX_MODULUS_BITS / 8
 };
 
-/* Made at a key's first operation, and constant from then on. All of it is public. */
-struct og_usable_key {
+/* Written on import only, so threads share it without a lock. All of it is public. */
+struct og_key {
+    struct og_instance *instance;
     struct og_rsa_key *offload;
     const BIGNUM *n;
-    int size;         /* of the modulus, in bytes */
-    uint32_t leading; /* its first four bytes */
+    int size; /* of the modulus, in bytes */
+    uint8_t first_byte;
     bool can[OG_OPERATIONS];
     bool has_crt;
 };
@@ -33,13 +34,17 @@ int og_key_finish(RSA *rsa);
 /* NULL unless the key is attached. */
 struct og_instance *og_key_instance(const RSA *rsa);
 
-/* Call before the numbers change, while no operation is running. */
-void og_key_forget_numbers(RSA *rsa);
+/* Call after every import, even a failed one: the numbers may have changed. */
+void og_key_note_numbers(RSA *rsa);
 
 /* For an attached key. NULL where OpenSSL's own code should do, or refuse, the operation. */
-const struct og_usable_key *og_key_for(RSA *rsa, enum og_operation operation);
+static inline const struct og_key *og_key_for(const RSA *rsa, enum og_operation operation)
+{
+    const struct og_key *key = RSA_get_app_data(rsa);
+    return key->can[operation] ? key : NULL;
+}
 
-/* `block` is `size` bytes, big-endian. Time depends on whether it starts as the modulus does. */
-bool og_key_is_below_modulus(const struct og_usable_key *key, const uint8_t *block);
+/* `block` is `size` bytes, big-endian. Time depends on how many it shares with the modulus. */
+bool og_key_is_below_modulus(const struct og_key *key, const uint8_t *block);
 
 #endif

@@ -41,8 +41,9 @@ static int import(void *rsa, int selection, const OSSL_PARAM params[])
 {
     if (rsa == NULL)
         return 0;
-    og_key_forget_numbers(rsa);
-    return STOCK(type_of(rsa), IMPORT, import)(rsa, selection, params);
+    int imported = STOCK(type_of(rsa), IMPORT, import)(rsa, selection, params);
+    og_key_note_numbers(rsa);
+    return imported;
 }
 
 static int import_everything(const OSSL_PARAM params[], void *rsa)

@@ -31,7 +31,7 @@ struct call {
 };
 
 /* The key whose blinded input OpenSSL's PKCS#1 v1.5 decryption is about to exponentiate. */
-static _Thread_local const struct og_usable_key *being_decrypted;
+static _Thread_local const struct og_key *being_decrypted;
 
 static int call_stock(const struct call *call)
 {
@@ -42,7 +42,7 @@ static int call_stock(const struct call *call)
  * True if the device has put the answer for `block` in `output`. Otherwise OpenSSL has done the
  * whole call, and `result` is what it returned.
  */
-static bool offload_or_call_stock(const struct og_usable_key *key, enum og_operation operation,
+static bool offload_or_call_stock(const struct og_key *key, enum og_operation operation,
                                   const uint8_t *block, uint8_t *output, const struct call *call,
                                   int *result)
 {
@@ -70,7 +70,7 @@ static const uint8_t *widen(const struct call *call, int size, uint8_t *space)
 }
 
 /* X9.31 chooses between a public number and its negative. Writes n - block. */
-static bool negate(const struct og_usable_key *key, const uint8_t *block, uint8_t *negative)
+static bool negate(const struct og_key *key, const uint8_t *block, uint8_t *negative)
 {
     BIGNUM *number = BN_bin2bn(block, key->size, NULL);
     bool done = number != NULL && BN_sub(number, key->n, number) &&
@@ -82,7 +82,7 @@ static bool negate(const struct og_usable_key *key, const uint8_t *block, uint8_
 static int sign(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int padding)
 {
     struct call call = {RSA_meth_get_priv_enc(RSA_PKCS1_OpenSSL()), length, from, to, rsa, padding};
-    const struct og_usable_key *key = og_key_for(rsa, OG_RSA_PRIVATE);
+    const struct og_key *key = og_key_for(rsa, OG_RSA_PRIVATE);
     uint8_t padded[OG_MAX_BLOCK_BYTES];
     const uint8_t *block = padded;
     int result = 0;
@@ -109,8 +109,7 @@ static int sign(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int padd
     return key->size;
 }
 
-static int unpad_signature(const struct og_usable_key *key, uint8_t *block, uint8_t *to,
-                           int padding)
+static int unpad_signature(const struct og_key *key, uint8_t *block, uint8_t *to, int padding)
 {
     enum {
         X931_LAST_NIBBLE = 0xc
@@ -126,7 +125,7 @@ static int unpad_signature(const struct og_usable_key *key, uint8_t *block, uint
 static int recover(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int padding)
 {
     struct call call = {RSA_meth_get_pub_dec(RSA_PKCS1_OpenSSL()), length, from, to, rsa, padding};
-    const struct og_usable_key *key = og_key_for(rsa, OG_RSA_PUBLIC);
+    const struct og_key *key = og_key_for(rsa, OG_RSA_PUBLIC);
     bool padded = padding == RSA_PKCS1_PADDING || padding == RSA_X931_PADDING;
     uint8_t block[OG_MAX_BLOCK_BYTES];
     int result = 0;
@@ -146,8 +145,7 @@ static int recover(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int p
     return result >= 0 ? result : call_stock(&call);
 }
 
-static int encrypt_block(const struct og_usable_key *key, const uint8_t *block, uint8_t *to,
-                         RSA *rsa)
+static int encrypt_block(const struct og_key *key, const uint8_t *block, uint8_t *to, RSA *rsa)
 {
     struct call call = {
         RSA_meth_get_pub_enc(RSA_PKCS1_OpenSSL()), key->size, block, to, rsa, RSA_NO_PADDING,
@@ -160,7 +158,7 @@ static int encrypt_block(const struct og_usable_key *key, const uint8_t *block, 
 
 static int encrypt(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int padding)
 {
-    const struct og_usable_key *key = og_key_for(rsa, OG_RSA_PUBLIC);
+    const struct og_key *key = og_key_for(rsa, OG_RSA_PUBLIC);
 
     if (key != NULL && padding == RSA_NO_PADDING && length == key->size)
         return encrypt_block(key, from, to, rsa);
@@ -169,7 +167,7 @@ static int encrypt(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int p
 
     /* The padding function draws from the thread's default context, and must use the key's. */
     uint8_t block[OG_MAX_BLOCK_BYTES];
-    OSSL_LIB_CTX *usual = OSSL_LIB_CTX_set0_default(og_key_instance(rsa)->library);
+    OSSL_LIB_CTX *usual = OSSL_LIB_CTX_set0_default(key->instance->library);
     int padded = RSA_padding_add_PKCS1_type_2(block, key->size, from, length);
     OSSL_LIB_CTX_set0_default(usual);
 
@@ -182,7 +180,7 @@ static int encrypt(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int p
 static int decrypt(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int padding)
 {
     struct call call = {RSA_meth_get_priv_dec(RSA_PKCS1_OpenSSL()), length, from, to, rsa, padding};
-    const struct og_usable_key *key = og_key_for(rsa, OG_RSA_PRIVATE);
+    const struct og_key *key = og_key_for(rsa, OG_RSA_PRIVATE);
     bool padded = padding == RSA_PKCS1_PADDING || padding == PKCS1_WITH_EXPLICIT_REJECTION;
     uint8_t block[OG_MAX_BLOCK_BYTES];
     int result = 0;
@@ -210,7 +208,7 @@ static int decrypt(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int p
 /* Input and result are blinded by OpenSSL, so they may be BIGNUMs, and there must be no pause. */
 static int exponentiate(BIGNUM *result, const BIGNUM *input, RSA *rsa, BN_CTX *scratch)
 {
-    const struct og_usable_key *key = being_decrypted;
+    const struct og_key *key = being_decrypted;
     uint8_t block[OG_MAX_BLOCK_BYTES];
     struct og_cpu_turn turn;
     int done = 0;

@@ -1,6 +1,6 @@
 #include "openssl/upcalls.h"
 
-#include <dlfcn.h>
+#include <link.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -16,14 +16,29 @@ const OSSL_DISPATCH *og_dispatch_find(const OSSL_DISPATCH *table, int function_i
     return NULL;
 }
 
+static bool contains(const struct dl_phdr_info *object, const void *address)
+{
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD &&
+            (uintptr_t)address - (object->dlpi_addr + segment->p_vaddr) < segment->p_memsz)
+            return true;
+    }
+    return false;
+}
+
+static int contains_core_and_libcrypto(struct dl_phdr_info *object, size_t size, void *core_calls)
+{
+    (void)size;
+    /* Addresses of constants, since that of a function may lie in the program's linkage table. */
+    return contains(object, core_calls) && contains(object, OpenSSL_version(OPENSSL_VERSION));
+}
+
 bool og_core_shares_libcrypto(const struct og_core *core)
 {
-    /* Addresses of constants, since that of a function may lie in the program's linkage table. */
-    Dl_info theirs;
-    Dl_info ours;
-    return dladdr(core->calls, &theirs) != 0 &&
-           dladdr(OpenSSL_version(OPENSSL_VERSION), &ours) != 0 &&
-           theirs.dli_fbase == ours.dli_fbase;
+    /* dladdr would also search all of libcrypto's symbols, which takes longer than all of loading.
+     */
+    return dl_iterate_phdr(contains_core_and_libcrypto, (void *)core->calls) != 0;
 }
 
 OSSL_LIB_CTX *og_core_library(const struct og_core *core)

@@ -1,6 +1,7 @@
 #include "service/device.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -211,7 +212,9 @@ static void *run(void *argument)
     struct og_device *device = argument;
     struct og_device_news news;
     uint64_t trusted_again_ns = 0;
+    stack_t signal_stack;
 
+    sigaltstack(NULL, &signal_stack);
     while (!is_stopping(device)) {
         bool may_retry = open_backend(device, &news);
         struct og_backend *backend = news.backend;
@@ -231,6 +234,8 @@ static void *run(void *argument)
         trusted_again_ns = og_now_ns() + LONGEST_RETRY_NS;
     }
     unload_all(device, NULL);
+    /* PoCL's compiler swaps in a signal stack of its own, which a sanitizer would try to unmap. */
+    sigaltstack(&signal_stack, NULL);
     return NULL;
 }
 

@@ -62,6 +62,9 @@ static int enqueue(struct visit *visit, struct og_slot *slot, const struct og_re
     struct og_connection *connection = visit->connection;
     struct og_key *key = binding != NULL ? og_keys_resolve(&service->keys, binding) : NULL;
 
+    /* First, so that this is the only answer that can come without its fire. */
+    if (request->waker_tag != 0 && waker == NULL)
+        return OG_ANSWER_QUEUE_FULL;
     if (key == NULL || key->state != OG_KEY_STATE_READY) {
         og_keyring_refresh(&service->keys, &connection->keyring, request->key_id);
         return key != NULL && key->state == OG_KEY_STATE_REFUSED ? OG_ANSWER_CHECK_FAILED
@@ -70,8 +73,6 @@ static int enqueue(struct visit *visit, struct og_slot *slot, const struct og_re
     if (request->operation >= OG_OPERATIONS || request->length != key->length ||
         (request->operation == OG_RSA_PRIVATE && !key->is_private))
         return OG_ANSWER_BAD_REQUEST;
-    if (request->waker_tag != 0 && waker == NULL)
-        return OG_ANSWER_QUEUE_FULL;
 
     unsigned lane = og_lane_number(request->operation, key->size_class[request->operation]);
     struct og_task *task = og_queue_append(&service->queue, &connection->backlog, lane);

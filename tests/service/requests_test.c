@@ -120,6 +120,7 @@ static void bad_requests_spoil_nothing_beside_them(void)
         {{OG_RSA_PRIVATE, 256, 5, 0, 0, 0}, -1, OG_ANSWER_KEY_ABSENT},
         {{OG_RSA_PRIVATE, 256, UINT32_MAX, 1, 0, 0}, -1, OG_ANSWER_KEY_ABSENT},
         {{OG_RSA_PRIVATE, 256, 0, 1, UINT32_MAX, 1}, -1, OG_ANSWER_QUEUE_FULL},
+        {{OG_RSA_PRIVATE, 256, 5, 1, 0, 1}, -1, OG_ANSWER_QUEUE_FULL},
         {good, -2, OG_ANSWER_GOOD},
     };
     struct og_peer peer;

@@ -119,6 +119,11 @@ void og_client_report(struct og_client *client, uint64_t now_ns)
     struct og_client_counts counts = {0};
     client->activity.next_report_ns = now_ns + REPORT_INTERVAL_NS;
     og_counters_sum(&client->counters, &counts);
-    for (int reason = 0; reason < OG_CPU_REASONS; reason++)
-        client->link.connection->region->cpu_operations[reason] = counts.cpu_by_reason[reason];
+    /* Only what is new, because the service remembers what earlier connections showed it. */
+    for (int reason = 0; reason < OG_CPU_REASONS; reason++) {
+        uint64_t *reported = &client->activity.reported[reason];
+        client->link.connection->region->cpu_operations[reason] +=
+            counts.cpu_by_reason[reason] - *reported;
+        *reported = counts.cpu_by_reason[reason];
+    }
 }

@@ -24,21 +24,22 @@ static const unsigned uses_before_sending[OG_OPERATIONS] = {
     [OG_RSA_PUBLIC] = 16,
 };
 
-static enum og_cpu_reason public_obstacle(const RSA *rsa)
+/* The modulus's length in bits, or 0 if no kernel serves this modulus and exponent. */
+static unsigned supported_bits(const RSA *rsa)
 {
     const BIGNUM *n = RSA_get0_n(rsa), *e = RSA_get0_e(rsa);
 
-    if (n == NULL || e == NULL || BN_is_negative(n) || BN_is_negative(e) ||
-        BN_num_bits(n) < OG_MIN_MODULUS_BITS || BN_num_bytes(n) > OG_NUMBER_BYTES ||
-        BN_num_bits(e) < 2 || BN_num_bits(e) > 64 || !BN_is_odd(n) || !BN_is_odd(e))
-        return OG_CPU_KEY_UNSUPPORTED;
-    return OG_CPU_REASONS;
+    if (n == NULL || e == NULL || BN_is_negative(n) || BN_is_negative(e) || !BN_is_odd(n) ||
+        !BN_is_odd(e))
+        return 0;
+    int n_bits = BN_num_bits(n), e_bits = BN_num_bits(e);
+    bool supported = n_bits >= OG_MIN_MODULUS_BITS && n_bits <= 8 * OG_NUMBER_BYTES &&
+                     e_bits >= 2 && e_bits <= 64;
+    return supported ? n_bits : 0;
 }
 
 static enum og_cpu_reason private_obstacle(const RSA *rsa)
 {
-    if (public_obstacle(rsa) != OG_CPU_REASONS)
-        return OG_CPU_KEY_UNSUPPORTED;
     if (RSA_get_multi_prime_extra_count(rsa) > 0)
         return OG_CPU_KEY_MULTI_PRIME;
     if (RSA_get0_p(rsa) == NULL || RSA_get0_q(rsa) == NULL || RSA_get0_dmp1(rsa) == NULL ||
@@ -49,28 +50,30 @@ static enum og_cpu_reason private_obstacle(const RSA *rsa)
 
 struct og_rsa_key *og_rsa_key_new(struct og_client *client, const RSA *rsa)
 {
-    struct og_rsa_key *key = calloc(1, sizeof(*key));
+    struct og_rsa_key *key = malloc(sizeof(*key));
+    unsigned bits = supported_bits(rsa);
 
     if (key == NULL)
         return NULL;
     og_client_retain(client);
-    key->client = client;
-    key->rsa = rsa;
-    atomic_init(&key->copies[OG_RSA_PUBLIC].obstacle, public_obstacle(rsa));
-    atomic_init(&key->copies[OG_RSA_PRIVATE].obstacle, private_obstacle(rsa));
-    if (key->copies[OG_RSA_PUBLIC].obstacle == OG_CPU_REASONS) {
-        key->length = RSA_size(rsa);
-        key->size_bucket = (RSA_bits(rsa) - 1) / 1024;
-    }
+    *key = (struct og_rsa_key){
+        .client = client,
+        .rsa = rsa,
+        .length = (bits + 7) / 8,
+        .size_bucket = og_excess(bits, 1) / 1024,
+        .copies[OG_RSA_PRIVATE].obstacle =
+            bits == 0 ? OG_CPU_KEY_UNSUPPORTED : private_obstacle(rsa),
+        .copies[OG_RSA_PUBLIC].obstacle = bits == 0 ? OG_CPU_KEY_UNSUPPORTED : OG_CPU_REASONS,
+    };
     return key;
 }
 
 void og_rsa_key_free(struct og_rsa_key *key)
 {
-    int hosts_errno = errno;
-
     if (key == NULL)
         return;
+
+    int hosts_errno = errno;
     for (int operation = 0; operation < OG_OPERATIONS; operation++) {
         const struct og_item *item = &key->copies[operation].item;
         if (item->connection == 0)
@@ -113,16 +116,18 @@ static struct og_readiness bar_from_device(struct og_key_copy *copy, enum og_cpu
     return (struct og_readiness){OG_NOT_READY, reason};
 }
 
-static struct og_readiness wait_for_copy(struct og_link *link, const struct og_key_copy *copy,
+static struct og_readiness wait_for_copy(struct og_client *client, const struct og_key_copy *copy,
                                          uint64_t now_ns)
 {
+    struct og_link *link = &client->link;
     struct og_connection *connection = link->connection;
     uint64_t patience_ns =
         connection->region->notices.device_is_cpu ? CPU_LOAD_PATIENCE_NS : GPU_LOAD_PATIENCE_NS;
 
     if (!og_connection_is_alive(connection, now_ns))
         return (struct og_readiness){OG_READY_SOON, OG_CPU_NO_SERVICE};
-    if (now_ns < copy->sent_ns + patience_ns)
+    /* Under `auto` nobody waits, so a long queue of keys may take its time. */
+    if (client->settings.offload == OG_OFFLOAD_AUTO || now_ns < copy->sent_ns + patience_ns)
         return (struct og_readiness){OG_READY_SOON, OG_CPU_KEY_LOADING};
     og_link_give_up(link, now_ns);
     return (struct og_readiness){OG_NOT_READY, OG_CPU_DEADLINE};
@@ -149,7 +154,7 @@ static struct og_readiness send_copy(struct og_rsa_key *key, enum og_operation o
     if (sent == OG_SENT || now_ns >= copy->refused_ns + OG_NS_PER_S)
         copy->sent_ns = now_ns;
     copy->refused_ns = sent == OG_SENT ? 0 : now_ns;
-    return wait_for_copy(link, copy, now_ns);
+    return wait_for_copy(key->client, copy, now_ns);
 }
 
 /* An evicted key is sent again at once, and one that finds no room ever more rarely. */
@@ -182,7 +187,7 @@ struct og_readiness og_key_check(struct og_rsa_key *key, enum og_operation opera
 
     uint32_t word = link->connection->region->keys[copy->item.id];
     if (word >> 8 != copy->item.tag)
-        return wait_for_copy(link, copy, now_ns);
+        return wait_for_copy(key->client, copy, now_ns);
     switch (word & 0xff) {
     case OG_KEY_STATE_READY:
         copy->absences = 0;

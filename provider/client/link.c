@@ -48,7 +48,6 @@ void og_link_close(struct og_link *link)
     link->waiting_since_ns = 0;
 }
 
-/* The first retry after a working connection comes at once. */
 static struct og_readiness retry_later(struct og_link *link, enum og_cpu_reason reason,
                                        uint64_t now_ns)
 {
@@ -60,6 +59,11 @@ static struct og_readiness retry_later(struct og_link *link, enum og_cpu_reason 
     link->next_dial_ns = now_ns + og_min(link->dial_pause_ns, longest_ns);
     link->dial_pause_ns = og_clamp(link->dial_pause_ns * 2, SHORTEST_DIAL_PAUSE_NS, longest_ns);
     return not_ready(reason);
+}
+
+void og_link_note_answer(struct og_link *link)
+{
+    link->dial_pause_ns = 0;
 }
 
 void og_link_give_up(struct og_link *link, uint64_t now_ns)
@@ -196,7 +200,6 @@ static struct og_readiness check_device(struct og_link *link, const struct og_se
         return check_stall(link, now_ns);
 
     link->waiting_since_ns = 0;
-    link->dial_pause_ns = 0;
     link->start_pause_ns = 0;
     link->next_start_ns = og_min(link->next_start_ns, link->started_ns + SHORTEST_START_PAUSE_NS);
     return (struct og_readiness){.state = OG_READY};

@@ -36,6 +36,9 @@ struct og_link {
 struct og_readiness og_link_check(struct og_link *link, const struct og_settings *settings,
                                   struct og_trust *trust, uint64_t now_ns);
 
+/* A connection that has given a good answer is replaced without delay when it breaks. */
+void og_link_note_answer(struct og_link *link);
+
 /* For a service that has stopped answering. Nobody waits for it until it greets us again. */
 void og_link_give_up(struct og_link *link, uint64_t now_ns);
 

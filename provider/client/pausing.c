@@ -19,7 +19,7 @@ struct wait {
     struct og_job *job;
     struct og_sleeper *sleeper;
     uint64_t now_ns;
-    unsigned instant_returns;
+    unsigned pauses, instant_returns;
     bool asked;    /* whether pausing is blocked */
     bool detached; /* the wait context no longer holds the waker */
 };
@@ -71,10 +71,11 @@ static void ask_whether_blocked(struct wait *wait)
 /* False if the job cannot pause after all. */
 static bool pause_once(struct wait *wait)
 {
-    uint64_t before_ns = wait->now_ns;
-
     if (wait->instant_returns >= SUSPICIOUS_RETURNS && !wait->asked)
         ask_whether_blocked(wait);
+
+    /* Most operations pause once, and are spared this reading of the clock. */
+    uint64_t before_ns = wait->pauses++ == 0 ? wait->now_ns : og_now_ns();
     bool paused = !wait->detached && wait->job->pauser->pause(wait->job->context);
 
     wait->now_ns = og_now_ns();

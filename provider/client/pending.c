@@ -120,14 +120,15 @@ static enum og_cpu_reason reason_for(uint32_t answer)
     }
 }
 
-static void tell_route(const struct og_pending *pending, uint64_t now_ns)
+static void tell_route(const struct og_pending *pending, bool good, uint64_t now_ns)
 {
     struct og_activity *activity = &pending->client->activity;
     struct og_route *route = &activity->routes[pending->route];
     struct og_device_sample sample = {
         .started_ns = pending->started_ns,
         .finished_ns = now_ns,
-        .predicted_ns = pending->given_up ? 0 : pending->predicted_ns,
+        .predicted_ns = pending->predicted_ns,
+        .failed = !good,
         .in_flight = pending->in_flight == 0
                          ? 1
                          : og_max(pending->in_flight, activity->in_flight[pending->lane]),
@@ -169,10 +170,11 @@ bool og_pending_finish(struct og_pending *pending, uint8_t *output, enum og_cpu_
         og_slot_wipe(slot, pending->length);
 
     og_lock();
-    if (good)
+    if (good) {
         pending->client->activity.device_operations[pending->operation]++;
-    if (good || *reason == OG_CPU_DEADLINE)
-        tell_route(pending, now_ns);
+        og_link_note_answer(&pending->client->link);
+    }
+    tell_route(pending, good, now_ns);
     close_request(pending, done, now_ns);
     og_unlock();
     return good;

@@ -89,6 +89,7 @@ static void begin_phase(struct og_route *route, bool in_trial, uint64_t now_ns)
 {
     route->in_trial = in_trial;
     route->warm = !in_trial;
+    route->promising = false;
     route->phase_started_ns = now_ns;
     route->window = (struct og_window){.opened_ns = now_ns};
 }
@@ -127,16 +128,6 @@ static void continue_serving(struct og_route *route, uint64_t work_ns, uint64_t 
 }
 
 /*
- * On crowded cores the first process to try the device finds the service waiting for a core, which
- * ends once the others follow. Its best round trip shows what the device could do then.
- */
-static bool is_promising(const struct og_route *route)
-{
-    return route->serving == OG_SIDE_CPU &&
-           route->window.fastest_ns * 2 < route->cost_ns[OG_SIDE_CPU];
-}
-
-/*
  * What one process measures on crowded cores depends on where the others work. All share the
  * monotonic clock, so trials on its round numbers compare "all on the CPU" with "all on the
  * device".
@@ -145,8 +136,8 @@ static uint64_t next_rally(const struct og_route *route, uint64_t now_ns)
 {
     uint64_t bits = FARTHEST_RALLY_BITS;
 
-    if (route->losses > 0 && is_promising(route))
-        bits = og_min(NEAREST_RALLY_BITS + route->losses - 1, bits);
+    if (route->serving == OG_SIDE_CPU && (route->losses == 0 || route->promising))
+        bits = og_min(NEAREST_RALLY_BITS + og_excess(route->losses, 1), bits);
     return ((now_ns >> bits) + 1) << bits;
 }
 
@@ -193,7 +184,11 @@ static void continue_trial(struct og_route *route, uint64_t now_ns)
     if (working_side(route) == OG_SIDE_CPU)
         route->cpu_fastest_ns = og_max(window->fastest_ns, 1);
 
-    if (crowded && !beats_serving_side(route) && is_promising(route) &&
+    else if (window->fastest_ns * 2 < route->cost_ns[OG_SIDE_CPU])
+        route->promising = true;
+
+    /* The first to try the device finds the service waiting for a core, until the others follow. */
+    if (crowded && route->promising && !beats_serving_side(route) &&
         now_ns < route->phase_started_ns + LONGEST_TRIAL_NS)
         *window = (struct og_window){.opened_ns = now_ns};
     else
@@ -268,6 +263,8 @@ static uint64_t time_waited(const struct og_route *route, const struct og_device
 {
     uint64_t others_ns = (sample->in_flight - 1) * route->gap_ns;
 
+    if (sample->failed)
+        return elapsed_ns + route->cost_ns[OG_SIDE_CPU] * sample->in_flight;
     if (sample->predicted_ns == 0)
         return elapsed_ns;
     if (is_crowded(route))

@@ -27,6 +27,7 @@ struct og_device_sample {
     uint64_t started_ns, finished_ns;
     uint64_t predicted_ns; /* the service's share of that time; 0 if unknown */
     unsigned in_flight;    /* on the caller's thread, this one included */
+    bool failed;           /* so the CPU does the work as well */
 };
 
 /* Samples of one side. Its cost is time_ns / shares. */
@@ -49,6 +50,7 @@ struct og_route {
 
     bool in_trial;
     bool warm;         /* the trial's first operation has finished */
+    bool promising;    /* the device's best round trip in this trial is far quicker than the CPU */
     unsigned losses;   /* trials lost in a row */
     uint64_t debt_ns;  /* work that the serving side does before the next trial */
     uint64_t rally_ns; /* the next trial while cores are crowded */

@@ -18,7 +18,7 @@ enum {
 /* What a forked child begins afresh. */
 struct og_activity {
     uint64_t device_operations[OG_OPERATIONS];
-    uint64_t next_report_ns;
+    uint64_t next_report_ns, reported[OG_CPU_REASONS];
     unsigned in_flight[OG_LANES];
     struct og_load_meter load;
     struct og_route routes[OG_ROUTES];

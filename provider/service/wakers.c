@@ -1,6 +1,7 @@
 #include "service/wakers.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <sys/timerfd.h>
@@ -56,16 +57,36 @@ void og_wakers_add(struct og_wakers *wakers, struct og_budget *budget, uint32_t 
         close(timerfd);
 }
 
+/*
+ * Nobody waits for a dropped waker, and a late fire would leave it readable in the client's event
+ * loop. Requests in flight keep the descriptor's number, so another timerfd takes its place.
+ */
+static void silence(const struct og_waker *waker)
+{
+    if (waker == NULL || waker->references == 1)
+        return;
+    int stand_in = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    if (stand_in >= 0) {
+        dup3(stand_in, waker->descriptor, O_CLOEXEC);
+        close(stand_in);
+    }
+}
+
 void og_wakers_drop(struct og_wakers *wakers, struct og_budget *budget, uint32_t id, uint32_t tag)
 {
-    if (og_wakers_find(wakers, id, tag) != NULL)
+    const struct og_waker *waker = og_wakers_find(wakers, id, tag);
+
+    silence(waker);
+    if (waker != NULL)
         unname(wakers, budget, id);
 }
 
 void og_wakers_clear(struct og_wakers *wakers, struct og_budget *budget)
 {
-    for (uint32_t id = 0; id < wakers->length; id++)
+    for (uint32_t id = 0; id < wakers->length; id++) {
+        silence(wakers->names[id].waker);
         unname(wakers, budget, id);
+    }
     free(wakers->names);
     *wakers = (struct og_wakers){0};
 }

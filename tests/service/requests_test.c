@@ -195,6 +195,34 @@ static void a_waker_replaced_in_flight_does_not_fire_its_successor(void)
     finish_with(&peer, 1);
 }
 
+static void a_waker_dropped_in_flight_stays_silent(void)
+{
+    const struct og_message drop = og_message_make(OG_MESSAGE_WAKER_DROP, 0, 1);
+    struct og_peer peers[2];
+    int timerfds[2];
+
+    og_rig_prepare();
+    start_with(peers, 2);
+    og_fake.holds_batches = true;
+    for (size_t i = 0; i < 2; i++) {
+        timerfds[i] = og_peer_add_waker(&peers[i], 0);
+        publish_with_waker(&peers[i], 0, 0);
+    }
+    CU_ASSERT(og_rig_await("in_flight", 2));
+    og_peer_send(&peers[0], &drop, sizeof(drop), -1);
+    CU_ASSERT(og_peer_add_key(&peers[0], usual_key) ==
+              OG_KEY_STATE_READY); /* read after the drop */
+    og_peer_close(&peers[1]);
+    CU_ASSERT(og_rig_await("clients", 1));
+    og_fake.holds_batches = false;
+    CU_ASSERT(og_rig_await("wakers", 0) && og_peer_is_done(&peers[0], 0));
+    for (size_t i = 0; i < 2; i++) {
+        CU_ASSERT(!becomes_readable(timerfds[i], 0));
+        close(timerfds[i]);
+    }
+    finish_with(peers, 1);
+}
+
 static void a_deep_queue_does_not_starve_other_clients_or_sizes(void)
 {
     const struct og_cheap_key long_key = {.id = 1, .length = 512, .secret = 9};
@@ -271,6 +299,7 @@ int main(void)
         OG_TEST(bad_requests_spoil_nothing_beside_them),
         OG_TEST(every_waker_fires_after_its_answer),
         OG_TEST(a_waker_replaced_in_flight_does_not_fire_its_successor),
+        OG_TEST(a_waker_dropped_in_flight_stays_silent),
         OG_TEST(a_deep_queue_does_not_starve_other_clients_or_sizes),
         OG_TEST(a_full_queue_refuses_the_greedy_first),
         OG_TEST(predictions_follow_the_queue),

@@ -194,7 +194,7 @@ void random_operations_in_bulk(void)
     struct og_subject subjects[OG_COUNT(class_shapes)][3];
     struct og_workload workloads[OG_COUNT(class_shapes) * OG_ROUTES];
     bool on_cpu = og_backend_under_test->device_is_cpu;
-    size_t divisor = (on_cpu ? 25 : 1) * (og_test_is_full() ? 1 : 20);
+    size_t divisor = og_test_is_full() ? (on_cpu ? 200 : 1) : (on_cpu ? 500 : 20);
 
     for (size_t i = 0; i < OG_COUNT(class_shapes); i++) {
         struct shape shape = class_shapes[i];

@@ -9,9 +9,11 @@
 #include "openssl/stock.h"
 #include "protocol/names.h"
 
+#define ABANDONED_JOBS "abandoned_jobs"
+
 enum {
     REASON_NAME_BYTES = 48,
-    DESCRIPTIVE_PARAMS = 4,
+    FIXED_PARAMS = 5,
 };
 
 static const char *const device_names[OG_OPERATIONS] = {
@@ -26,16 +28,17 @@ static const char *const cpu_names[OG_OPERATIONS] = {
 
 static pthread_once_t listing = PTHREAD_ONCE_INIT;
 static char reason_names[OG_CPU_REASONS][REASON_NAME_BYTES];
-static OSSL_PARAM gettable[DESCRIPTIVE_PARAMS + 2 * OG_OPERATIONS + OG_CPU_REASONS + 1] = {
+static OSSL_PARAM gettable[FIXED_PARAMS + 2 * OG_OPERATIONS + OG_CPU_REASONS + 1] = {
     OSSL_PARAM_utf8_ptr(OSSL_PROV_PARAM_NAME, NULL, 0),
     OSSL_PARAM_utf8_ptr(OSSL_PROV_PARAM_VERSION, NULL, 0),
     OSSL_PARAM_utf8_ptr(OSSL_PROV_PARAM_BUILDINFO, NULL, 0),
     OSSL_PARAM_int(OSSL_PROV_PARAM_STATUS, NULL),
+    OSSL_PARAM_uint64(ABANDONED_JOBS, NULL),
 };
 
 static void list_counters(void)
 {
-    OSSL_PARAM *next = &gettable[DESCRIPTIVE_PARAMS];
+    OSSL_PARAM *next = &gettable[FIXED_PARAMS];
 
     for (int operation = 0; operation < OG_OPERATIONS; operation++) {
         *next++ = OSSL_PARAM_construct_uint64(device_names[operation], NULL);
@@ -79,7 +82,7 @@ static bool put_counts(OSSL_PARAM params[], struct og_client *client)
                put_number(params, cpu_names[operation], counts.cpu[operation]);
     for (int reason = 0; reason < OG_CPU_REASONS; reason++)
         fits = fits && put_number(params, reason_names[reason], counts.cpu_by_reason[reason]);
-    return fits;
+    return fits && put_number(params, ABANDONED_JOBS, counts.abandoned_jobs);
 }
 
 int og_report_read(void *provctx, OSSL_PARAM params[])

@@ -38,7 +38,8 @@ def key_folder(tmp_path_factory):
         private = f"{key.name}/key.pem"
         openssl(f"genpkey {key.recipe} -out {private}")
         openssl(f"pkey -in {private} -pubout -out {key.name}/public.pem")
-        openssl(f"req -x509 -key {private} -subj /CN=localhost -out {key.name}/cert.pem")
+        authority = "-subj /CN=localhost -addext basicConstraints=CA:TRUE"
+        openssl(f"req -x509 -key {private} {authority} -out {key.name}/cert.pem")
         (folder / key.name / "message").write_text("An ordinary message.\n")
     return folder
 

@@ -4,5 +4,7 @@ add_dependencies(og_provider_harness gpu ossl-gpud)
 
 foreach(suite callers differential keys loading vectors)
     og_add_test(provider_${suite} SOURCES ${suite}_test.c LIBRARIES og_provider_harness)
+    # GCC 12's leak checker misreads a loaded module's thread-local data at some addresses, and dies.
+    set_tests_properties(provider_${suite} PROPERTIES ENVIRONMENT ASAN_OPTIONS=intercept_tls_get_addr=0)
 endforeach()
 og_add_test(provider_stock_check SOURCES stock_check_test.c LIBRARIES og_provider)

@@ -95,8 +95,7 @@ int og_provider_test_main(const char *suite, const struct og_test *tests, size_t
     int status = og_test_main(suite, tests, count);
     OSSL_LIB_CTX_free(og_subject);
     OSSL_LIB_CTX_free(og_reference);
-    og_test_service_stop(&service);
-    return status;
+    return og_test_service_stop(&service) ? status : EXIT_FAILURE;
 }
 
 struct provider_search {

@@ -1,9 +1,12 @@
 /* Loading, configuring and unloading the provider in library contexts of every kind. */
 #include <dirent.h>
+#include <dlfcn.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include <openssl/core_dispatch.h>
 #include <openssl/core_names.h>
 #include <openssl/err.h>
 
@@ -254,6 +257,60 @@ static void keys_survive_unloading_and_reloading(void)
     CU_ASSERT_EQUAL(count_entries("/proc/self/fd"), descriptors);
 }
 
+static char foreign_error[256];
+
+static int no_parameters(const OSSL_CORE_HANDLE *handle, OSSL_PARAM params[])
+{
+    (void)handle;
+    (void)params;
+    return 1;
+}
+
+static void ignore_new_error(const OSSL_CORE_HANDLE *handle)
+{
+    (void)handle;
+}
+
+static void ignore_origin(const OSSL_CORE_HANDLE *handle, const char *file, int line,
+                          const char *function)
+{
+    (void)handle;
+    (void)file;
+    (void)line;
+    (void)function;
+}
+
+__attribute__((format(printf, 3, 0))) static void
+keep_error(const OSSL_CORE_HANDLE *handle, uint32_t reason, const char *format, va_list arguments)
+{
+    (void)handle;
+    (void)reason;
+    vsnprintf(foreign_error, sizeof(foreign_error), format, arguments);
+}
+
+/* This program plays the core, as one that has OpenSSL linked in statically does. */
+static void another_libcrypto_is_refused(void)
+{
+    static const OSSL_DISPATCH core[] = {
+        {OSSL_FUNC_CORE_GET_PARAMS, (void (*)(void))no_parameters},
+        {OSSL_FUNC_CORE_NEW_ERROR, (void (*)(void))ignore_new_error},
+        {OSSL_FUNC_CORE_SET_ERROR_DEBUG, (void (*)(void))ignore_origin},
+        {OSSL_FUNC_CORE_VSET_ERROR, (void (*)(void))keep_error},
+        {0, NULL},
+    };
+    const OSSL_DISPATCH *functions = NULL;
+    void *context = NULL;
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/gpu.so", og_module_folder());
+    void *module = dlopen(path, RTLD_NOW);
+    CU_ASSERT_PTR_NOT_NULL_FATAL(module);
+    OSSL_provider_init_fn *start = (OSSL_provider_init_fn *)dlsym(module, "OSSL_provider_init");
+    CU_ASSERT_EQUAL(start(NULL, core, &functions, &context), 0);
+    CU_ASSERT_PTR_NOT_NULL(strstr(foreign_error, "does not use the libcrypto"));
+    dlclose(module);
+}
+
 int main(void)
 {
     static const struct og_test tests[] = {
@@ -267,6 +324,7 @@ int main(void)
         OG_TEST(a_bad_variable_fails_the_load_with_an_error),
         OG_TEST(contexts_have_their_own_settings_and_counters),
         OG_TEST(keys_survive_unloading_and_reloading),
+        OG_TEST(another_libcrypto_is_refused),
     };
     return og_provider_test_main("loading", tests, OG_COUNT(tests));
 }

@@ -21,6 +21,13 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+if(OSSL_GPU_CUDA)
+    find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin)
+    if(CMAKE_CUDA_COMPILER)
+        enable_language(CUDA)
+    endif()
+endif()
+
 include(GNUInstallDirs)
 find_package(OpenSSL 3.0 REQUIRED)
 find_package(Threads REQUIRED)

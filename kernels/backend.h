@@ -89,7 +89,8 @@ struct og_backend_calls {
     void (*unload_key)(struct og_backend *, struct og_device_key *);
 
     /*
-     * Returns NULL while the device has no room for this kind and class; a release makes room.
+     * Returns NULL while the device has no room for this kind and class. That happens only while
+     * batches are in flight, and may end at any moment, so ask again between polls.
      * `waiting` is how many such operations the caller has, and guides the choice of kernel.
      */
     struct og_batch *(*acquire)(struct og_backend *, enum og_batch_kind, unsigned size_class,

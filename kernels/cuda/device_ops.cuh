@@ -101,11 +101,22 @@ OG_DEVICE u32 opaque(u32 value)
     return value;
 }
 
-// a * b + c as one instruction, which the compiler would otherwise reassociate into several.
+// As PTX, because the compiler would keep widened copies of loop constants in registers.
+OG_DEVICE u64 product(u32 a, u32 b)
+{
+    u64 wide;
+    asm("mul.wide.u32 %0, %1, %2;" : "=l"(wide) : "r"(a), "r"(b));
+    return wide;
+}
+
+// a * b + c, written as the pair that ptxas fuses into one instruction.
 OG_DEVICE u64 multiply_add(u32 a, u32 b, u64 c)
 {
     u64 sum;
-    asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(sum) : "r"(a), "r"(b), "l"(c));
+    asm("{ .reg .u32 low, high; mov.b64 {low, high}, %3; mad.lo.cc.u32 low, %1, %2, low;"
+        "madc.hi.u32 high, %1, %2, high; mov.b64 %0, {low, high}; }"
+        : "=l"(sum)
+        : "r"(a), "r"(b), "l"(c));
     return sum;
 }
 
@@ -126,6 +137,11 @@ inline u32 opaque(u32 value)
 {
     asm("" : "+r"(value));
     return value;
+}
+
+inline u64 product(u32 a, u32 b)
+{
+    return static_cast<u64>(a) * b;
 }
 
 inline u64 multiply_add(u32 a, u32 b, u64 c)

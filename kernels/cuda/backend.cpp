@@ -1,0 +1,126 @@
+// The CUDA backend's C face: opening a device, and keeping exceptions on this side.
+#include <cstdio>
+#include <cstdlib>
+
+#include "kernels/common/backends.h"
+#include "kernels/cuda/device.h"
+
+namespace og::cuda {
+namespace {
+
+constexpr int kOldestMajorVersion = 8;
+
+Device &device_of(og_backend *backend)
+{
+    return *static_cast<Device *>(backend);
+}
+
+og_key_outcome load_key(og_backend *backend, const og_key_numbers *numbers, og_device_key **key)
+{
+    try {
+        return device_of(backend).load_key(*numbers, key);
+    } catch (const DeviceError &error) {
+        return error.code() == cudaErrorMemoryAllocation ? OG_KEY_NO_MEMORY : OG_KEY_DEVICE_ERROR;
+    } catch (const std::bad_alloc &) {
+        return OG_KEY_NO_MEMORY;
+    }
+}
+
+void unload_key(og_backend *backend, og_device_key *key)
+{
+    try {
+        device_of(backend).unload_key(key);
+    } catch (const std::exception &) {
+        // The cell is lost until the backend closes; the next launch reports a broken device.
+    }
+}
+
+og_batch *acquire(og_backend *backend, og_batch_kind kind, unsigned size_class, size_t waiting)
+{
+    return device_of(backend).acquire(kind, size_class, waiting);
+}
+
+template <class Step>
+og_batch_state advance(og_backend *backend, og_batch *batch, Step step)
+{
+    Slot &slot = *static_cast<Slot *>(batch);
+    try {
+        step(device_of(backend), slot);
+    } catch (const std::exception &error) {
+        device_of(backend).fail(slot, error.what());
+    }
+    return slot.state;
+}
+
+void launch(og_backend *backend, og_batch *batch, size_t count)
+{
+    advance(backend, batch, [count](Device &device, Slot &slot) { device.launch(slot, count); });
+}
+
+og_batch_state poll(og_backend *backend, og_batch *batch)
+{
+    return advance(backend, batch, [](Device &device, Slot &slot) { device.poll(slot); });
+}
+
+void release(og_backend * /*backend*/, og_batch *batch)
+{
+    Slot &slot = *static_cast<Slot *>(batch);
+    slot.wipe();
+    slot.in_use.store(false, std::memory_order_release);
+}
+
+void close(og_backend *backend)
+{
+    const bool broken = backend->failure[0] != '\0';
+    delete &device_of(backend);
+    // An error sticks to this process's context until that is torn down.
+    if (broken)
+        cudaDeviceReset();
+}
+
+const og_backend_calls kCalls = {load_key, unload_key, acquire, launch, poll, release, close};
+
+og_backend *open(int ordinal)
+{
+    // Without this, streams share 8 hardware queues and short batches wait behind long ones. The
+    // driver reads it once, at the first call below.
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+
+    int devices = 0;
+    const cudaError_t counted = cudaGetDeviceCount(&devices);
+    if (counted == cudaErrorInsufficientDriver)
+        throw std::runtime_error("no NVIDIA driver, or one older than this build's CUDA runtime");
+    require(counted, "looking for devices");
+    if (ordinal >= devices)
+        throw std::runtime_error("no device " + std::to_string(ordinal) + " among " +
+                                 std::to_string(devices));
+
+    cudaDeviceProp properties = {};
+    require(cudaGetDeviceProperties(&properties, ordinal), "describing the device");
+    if (properties.major < kOldestMajorVersion)
+        throw std::runtime_error(std::string(properties.name) + " has compute capability " +
+                                 std::to_string(properties.major) + "." +
+                                 std::to_string(properties.minor) + "; the kernels need 8.0");
+    require(cudaSetDevice(ordinal), "opening the device");
+
+    const bool hopper = properties.major == 9 && properties.minor == 0 &&
+                        secure_getenv("OSSL_GPU_CUDA_PORTABLE") == nullptr;
+    auto *device = new Device(ordinal, properties, hopper);
+    device->calls = &kCalls;
+    device->name = "cuda";
+    snprintf(device->device, sizeof(device->device), "%s", properties.name);
+    return device;
+}
+
+} // namespace
+} // namespace og::cuda
+
+og_backend *og_cuda_open(unsigned device, char why_not[OG_BACKEND_TEXT_BYTES])
+{
+    try {
+        return og::cuda::open(static_cast<int>(device & INT32_MAX));
+    } catch (const std::exception &error) {
+        snprintf(why_not, OG_BACKEND_TEXT_BYTES, "%s", error.what());
+        return nullptr;
+    }
+}

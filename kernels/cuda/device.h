@@ -1,0 +1,54 @@
+// An open CUDA device: what the calls of kernels/backend.h do there. They may throw.
+#ifndef OG_CUDA_DEVICE_H
+#define OG_CUDA_DEVICE_H
+
+#include <array>
+
+#include "kernels/cuda/key_store.h"
+#include "kernels/cuda/private_class.h"
+#include "kernels/cuda/rsa_public.h"
+#include "kernels/cuda/slot.h"
+
+namespace og::cuda {
+
+class Device : public og_backend {
+  public:
+    // The device is already current on this thread.
+    Device(int ordinal, const cudaDeviceProp &properties, bool hopper);
+    ~Device();
+    Device(const Device &) = delete;
+    Device &operator=(const Device &) = delete;
+
+    og_key_outcome load_key(const og_key_numbers &numbers, og_device_key **key);
+    void unload_key(og_device_key *key);
+
+    Slot *acquire(og_batch_kind kind, unsigned size_class, size_t waiting);
+    void launch(Slot &slot, size_t count);
+    void poll(Slot &slot);
+    void fail(Slot &slot, const char *reason);
+
+  private:
+    // The driver has 32 hardware queues, and the key store takes one.
+    static constexpr size_t kSlots = 31;
+
+    struct PrivateLanes {
+        Lane quick, bulk;
+    };
+
+    void make_current() const;
+    cudaError_t launch_private(Slot &slot);
+    static cudaError_t launch_public(Slot &slot);
+
+    int ordinal_;
+    KeyStore key_store_;
+    std::vector<PrivateClass> classes_;
+    std::array<Slot, kSlots> slots_;
+    Admission admission_;
+    std::array<PrivateLanes, kPrivateClasses> private_lanes_;
+    std::array<Lane, kPublicClasses> public_lanes_;
+    PrivateBatch arguments_ = {}; // keeps the blinding seed and the last nonce
+};
+
+} // namespace og::cuda
+
+#endif

@@ -1,0 +1,37 @@
+// Turns a family of PrivateKernel types into entry points.
+#ifndef OG_CUDA_PRIVATE_ENTRY_CUH
+#define OG_CUDA_PRIVATE_ENTRY_CUH
+
+#include "kernels/cuda/private_kernels.h"
+#include "kernels/cuda/private_shapes.cuh"
+
+namespace og::cuda {
+
+template <class Kernel>
+__global__ void __launch_bounds__(Kernel::kThreads, Kernel::kResidentBlocks)
+    rsa_private(const __grid_constant__ PrivateBatch batch)
+{
+    Kernel::run(batch);
+}
+
+template <template <unsigned> class Family, unsigned kClasses>
+KernelInfo describe_kernel(unsigned size_class, EngineKind engine)
+{
+    if constexpr (kClasses == 0) {
+        return {};
+    } else {
+        using Kernel = Family<kClasses - 1>;
+        if (size_class != kClasses - 1)
+            return describe_kernel<Family, kClasses - 1>(size_class, engine);
+        return {reinterpret_cast<const void *>(rsa_private<Kernel>),
+                engine,
+                Kernel::kOperations,
+                Kernel::kThreads,
+                Kernel::kSharedBytes,
+                Kernel::kStashBytes};
+    }
+}
+
+} // namespace og::cuda
+
+#endif

@@ -1,0 +1,10 @@
+#include "kernels/cuda/private_entry.cuh"
+
+namespace og::cuda {
+
+KernelInfo hopper_bulk_kernel(unsigned size_class)
+{
+    return describe_kernel<HopperBulkKernel, kWarpgroupClasses>(size_class, EngineKind::warpgroup);
+}
+
+} // namespace og::cuda

@@ -1,0 +1,22 @@
+// The compiled private-operation kernels, as the host sees them.
+#ifndef OG_CUDA_PRIVATE_KERNELS_H
+#define OG_CUDA_PRIVATE_KERNELS_H
+
+#include "kernels/cuda/rns_tables.h"
+
+namespace og::cuda {
+
+struct KernelInfo {
+    const void *entry; // takes a PrivateBatch; null where the class has no such kernel
+    EngineKind engine;
+    // For one block:
+    unsigned operations, threads, shared_bytes, stash_bytes;
+};
+
+KernelInfo quick_kernel(unsigned size_class);
+KernelInfo portable_bulk_kernel(unsigned size_class);
+KernelInfo hopper_bulk_kernel(unsigned size_class);
+
+} // namespace og::cuda
+
+#endif

@@ -1,0 +1,44 @@
+// Which kernel serves each size class, and its tuning. The host model runs these same types.
+#ifndef OG_CUDA_PRIVATE_SHAPES_CUH
+#define OG_CUDA_PRIVATE_SHAPES_CUH
+
+#include "kernels/cuda/engine_split.cuh"
+#include "kernels/cuda/engine_warpgroup.cuh"
+#include "kernels/cuda/rsa_private.cuh"
+
+namespace og::cuda {
+
+// For small batches: one operation to a block.
+template <unsigned kClass>
+using QuickKernel = PrivateKernel<kClass, SplitEngine<kClass, 1>, PairedChains, 1>;
+
+// For large batches on any card. The table stays under the 99 KiB that every card gives a block.
+template <unsigned kClass>
+using PortableBulkKernel =
+    PrivateKernel<kClass, SplitEngine<kClass, kClass + 1 < kPrivateClasses ? 4 : 2>, SlidingWindow,
+                  1>;
+
+// For large batches on Hopper, in the classes whose matrices and table fit in shared memory.
+struct WarpgroupTuning {
+    unsigned warpgroups, resident_blocks, chunk;
+    bool overlap;
+};
+
+constexpr WarpgroupTuning kWarpgroupTunings[] = {
+    {2, 3, 3, false},
+    {2, 2, 3, false},
+    {3, 1, 3, false},
+    {2, 1, 3, true},
+};
+constexpr unsigned kWarpgroupClasses = sizeof(kWarpgroupTunings) / sizeof(kWarpgroupTunings[0]);
+
+template <unsigned kClass>
+using HopperBulkKernel = PrivateKernel<
+    kClass,
+    WarpgroupEngine<kClass, kWarpgroupTunings[kClass].warpgroups, kWarpgroupTunings[kClass].chunk,
+                    kWarpgroupTunings[kClass].overlap>,
+    SlidingWindow, kWarpgroupTunings[kClass].resident_blocks>;
+
+} // namespace og::cuda
+
+#endif

@@ -1,0 +1,187 @@
+#include "kernels/cuda/rns_tables.h"
+
+#include "kernels/cuda/engine_split.cuh"
+#include "kernels/cuda/engine_warpgroup.cuh"
+
+namespace og::cuda {
+namespace {
+
+std::array<u32, 2> byte_weights(PrimeField field, u32 weight)
+{
+    return {weight, field.times(weight, 256)};
+}
+
+u32 rounded_quotient(u64 dividend, u32 divisor)
+{
+    return static_cast<u32>((dividend + divisor / 2) / divisor);
+}
+
+// The split engine keeps x / (MB / b), which is its own digit for the exact extension. The
+// warpgroup engine keeps x * R / MA, which needs no factor after a product.
+u32 scale_in_b(const RnsBasis &basis, EngineKind engine, size_t j)
+{
+    const PrimeField b = basis.b[j];
+    if (engine == EngineKind::split)
+        return b.inverse(basis.b_cofactors[j]);
+    return b.times(b.radix(), b.inverse(base_product(basis.a, b)));
+}
+
+Channel channel_constants(const RnsBasis &basis, EngineKind engine, size_t i)
+{
+    const PrimeField a = basis.a[i];
+    const PrimeField b = basis.b[i];
+    Channel channel = {};
+    channel.a = a.modulus();
+    channel.b = b.modulus();
+    channel.word_shift_a = a.radix(basis.size.prime_words + 1);
+    channel.word_shift_b = b.radix(basis.size.prime_words + 1);
+    channel.cofactor = basis.a_cofactors[i];
+    channel.cofactor_inverse = a.times(a.radix(), a.inverse(basis.a_cofactors[i]));
+    channel.b_scale = b.times(b.radix(), scale_in_b(basis, engine, i));
+    channel.product_factor =
+        b.times(b.times(b.radix(2), basis.b_cofactors[i]), b.inverse(base_product(basis.a, b)));
+    channel.wrap = a.negative(a.times(a.radix(), base_product(basis.b, a)));
+    return channel;
+}
+
+// Gives q * scale * R^2 / MA, which two reductions and the prime turn into q * N * scale / MA.
+MatrixRow row_to_b(const RnsBasis &basis, EngineKind engine, size_t j)
+{
+    const PrimeField b = basis.b[j];
+    const u32 factor = b.times(b.times(scale_in_b(basis, engine, j), b.radix(2)),
+                               b.inverse(base_product(basis.a, b)));
+    MatrixRow row;
+    for (const u32 cofactor : base_cofactors(basis.a, b))
+        row.push_back(byte_weights(b, b.times(cofactor, factor)));
+    return row;
+}
+
+// Each byte of an input stands for some multiple of MB / b; `digits` lists those multiples.
+MatrixRow row_to_a(const RnsBasis &basis, const MatrixRow &digits, size_t i)
+{
+    const PrimeField a = basis.a[i];
+    const u32 radix = a.radix();
+    const std::vector<u32> cofactors = base_cofactors(basis.b, a);
+    MatrixRow row;
+    for (size_t j = 0; j < cofactors.size(); j++) {
+        const u32 unit = a.times(cofactors[j], radix);
+        row.push_back({a.times(unit, digits[j][0]), a.times(unit, digits[j][1])});
+    }
+    return row;
+}
+
+Extensions list_extensions(const RnsBasis &basis, EngineKind engine,
+                           const std::vector<Channel> &channels)
+{
+    Extensions extensions;
+    MatrixRow digits;
+    for (size_t j = 0; j < channels.size(); j++) {
+        const PrimeField b = basis.b[j];
+        const u32 digit = b.inverse(b.times(scale_in_b(basis, engine, j), basis.b_cofactors[j]));
+        digits.push_back(byte_weights(b, digit));
+        if (engine == EngineKind::split)
+            extensions.alpha.push_back(
+                {rounded_quotient(u64{1} << kWrapWeightShift, b.modulus()), 0});
+        else
+            extensions.alpha.push_back({rounded_quotient(u64{digits[j][0]} << 32, b.modulus()),
+                                        rounded_quotient(u64{digits[j][1]} << 32, b.modulus())});
+    }
+    for (size_t i = 0; i < channels.size(); i++) {
+        extensions.to_b.push_back(row_to_b(basis, engine, i));
+        extensions.to_a.push_back(row_to_a(basis, digits, i));
+        if (engine == EngineKind::warpgroup)
+            extensions.to_a[i].push_back(byte_weights(basis.a[i], channels[i].wrap));
+    }
+    return extensions;
+}
+
+// `position` counts the bytes of the inputs' halves, two to an input.
+u8 entry_byte(const MatrixRow &row, size_t position, size_t byte)
+{
+    return position / 2 < row.size() ? static_cast<u8>(row[position / 2][position % 2] >> 8 * byte)
+                                     : 0;
+}
+
+// byte_at(upper, position) gives the entry in row g, or with `upper` in row g + 8.
+template <class Entry>
+Words4 split_fragment(SplitShape shape, size_t step, size_t lane, Entry byte_at)
+{
+    const size_t first = 32 * step + lane % 4 * (step < shape.full_steps ? 8 : 4);
+    Words4 fragment = {};
+    for (size_t word = 0; word < 4; word++)
+        for (size_t k = 0; k < 4; k++)
+            fragment.word[word] |= u32{byte_at(word % 2, first + word / 2 * 4 + k)} << 8 * k;
+    return fragment;
+}
+
+std::vector<Words4> lay_out_split(SizeClass size, const Extensions &extensions)
+{
+    const SplitShape shape(size);
+    std::vector<Words4> fragments;
+    for (const auto *rows : {&extensions.to_b, &extensions.to_a}) {
+        for (size_t i = 0; i < shape.extension(1, 0); i++) {
+            const size_t lane = i % kWarp;
+            const size_t byte_pair = i / kWarp % 2;
+            const size_t step = i / kWarp / 2 % shape.steps;
+            const size_t channel = i / kWarp / 2 / shape.steps * 8 + lane / 4;
+            const MatrixRow &row = (*rows)[channel < size.channels ? channel : size.channels - 1];
+            fragments.push_back(
+                split_fragment(shape, step, lane, [&](size_t upper, size_t position) {
+                    return entry_byte(row, position, 2 * byte_pair + upper);
+                }));
+        }
+    }
+    // Row g has the products worth 2^16, and row g + 8 those worth 2^8.
+    const auto wrap_byte = [&](size_t upper, size_t position) {
+        const size_t byte = 2 - upper - position % 2;
+        return entry_byte(extensions.alpha, position - position % 2, byte);
+    };
+    for (size_t i = 0; i < size_t{shape.steps} * kWarp; i++)
+        fragments.push_back(split_fragment(shape, i / kWarp, i % kWarp, wrap_byte));
+    return fragments;
+}
+
+// The 16 columns of one share in one step; rows[t] is lane t's output.
+void lay_out_share(u8 *tiles, const std::array<const MatrixRow *, 4> &rows, size_t step)
+{
+    for (size_t column = 0; column < 16; column++) {
+        for (size_t k = 0; k < kColumnBytes; k++) {
+            const size_t input = 4 * (4 * step + k / 16 * 2 + k % 4 / 2) + k % 16 / 4;
+            tiles[(column / 8 * 2 + k / 16) * kTileBytes + column % 8 * 16 + k % 16] =
+                entry_byte(*rows[column % 8 / 2], 2 * input + k % 2, column / 8 * 2 + column % 2);
+        }
+    }
+}
+
+std::vector<Words4> lay_out_warpgroup(SizeClass size, const Extensions &extensions)
+{
+    const WarpgroupShape shape(size);
+    std::vector<Words4> image(shape.bytes() / sizeof(Words4));
+    u8 *bytes = reinterpret_cast<u8 *>(image.data());
+    const MatrixRow *alpha = &extensions.alpha;
+
+    for (unsigned step = 0; step < shape.steps; step++) {
+        for (unsigned to_a = 0; to_a < 2; to_a++) {
+            const MatrixRow *rows = (to_a != 0 ? extensions.to_a : extensions.to_b).data();
+            for (unsigned share = 0; share < shape.shares; share++, rows += 4)
+                lay_out_share(bytes + shape.offset(to_a, share, step),
+                              {rows, rows + 1, rows + 2, rows + 3}, step);
+        }
+        lay_out_share(bytes + shape.offset(1, shape.shares, step), {alpha, alpha, alpha, alpha},
+                      step);
+    }
+    return image;
+}
+
+} // namespace
+
+EngineTables::EngineTables(const RnsBasis &basis, EngineKind engine)
+{
+    for (size_t i = 0; i < basis.size.channels; i++)
+        channels.push_back(channel_constants(basis, engine, i));
+    extensions = list_extensions(basis, engine, channels);
+    matrices = engine == EngineKind::split ? lay_out_split(basis.size, extensions)
+                                           : lay_out_warpgroup(basis.size, extensions);
+}
+
+} // namespace og::cuda

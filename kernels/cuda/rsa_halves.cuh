@@ -1,0 +1,185 @@
+// A thread's view of the CRT halves in its block: numbers modulo p or q as residues, on any engine.
+// Every number stays below (2 * channels + 1) * N. Only e is public.
+#ifndef OG_CUDA_RSA_HALVES_CUH
+#define OG_CUDA_RSA_HALVES_CUH
+
+#include "kernels/cuda/rsa_workbench.cuh"
+
+namespace og::cuda {
+
+template <class Engine, class Bench, unsigned kRowsPerHalf>
+class Halves {
+  public:
+    static constexpr KeyLayout kKey = Bench::kKey;
+    static constexpr unsigned kWords = Bench::kWords;
+    static constexpr unsigned kChannels = Bench::kChannels;
+    static constexpr unsigned kShare = Engine::kShare;
+    static constexpr unsigned kThreads = Engine::kThreads;
+    // A thread's shares are either all of one row, or each of its own.
+    static constexpr unsigned kRowsPerThread = Engine::kRows * 4 == kThreads ? 1 : kShare;
+
+    using Number = Residue[kShare];
+
+    OG_DEVICE Halves(const PrivateBatch &batch, const Bench &bench)
+        : batch_(batch), bench_(bench), engine_(batch.tables)
+    {
+    }
+
+    // Follows the barrier after Bench::read_keys.
+    OG_DEVICE void set_primes()
+    {
+        OG_UNROLL
+        for (unsigned i = 0; i < kShare; i++) {
+            const u32 *half = key_half(i) + Engine::channel(i);
+            engine_.set_prime(i, half[kKey.quotient_factor], half[kKey.prime]);
+        }
+    }
+
+    OG_DEVICE const u32 *key_half(unsigned share) const
+    {
+        return bench_.key_half(operation(share), half(share));
+    }
+    OG_DEVICE typename Bench::Place &place(unsigned share) const
+    {
+        return bench_.place(operation(share));
+    }
+    static OG_DEVICE unsigned half(unsigned share) { return Engine::row(share) / kRowsPerHalf % 2; }
+
+    template <class Source>
+    static OG_DEVICE void assign(Number &x, Source source)
+    {
+        OG_UNROLL
+        for (unsigned i = 0; i < kShare; i++)
+            x[i] = source(i);
+    }
+
+    OG_DEVICE Residue constant(unsigned share, unsigned offset) const
+    {
+        const u32 *residues = key_half(share) + offset + Engine::channel(share);
+        return adopt(share, {residues[0], residues[kChannels]});
+    }
+
+    template <class Factor>
+    OG_DEVICE void multiply(Number &x, Factor y) const
+    {
+        engine_.multiply(x, y);
+    }
+    OG_DEVICE void multiply_by(Number &x, const Number &y) const
+    {
+        multiply(x, [&](unsigned i) { return y[i]; });
+    }
+    OG_DEVICE void square(Number &x) const { multiply_by(x, x); }
+    OG_DEVICE void multiply_by_constant(Number &x, unsigned offset) const
+    {
+        multiply(x, [&](unsigned i) { return constant(i, offset); });
+    }
+    OG_DEVICE void divide_by_radix(Number &x) const
+    {
+        multiply(x, [&](unsigned i) { return adopt(i, {1, 1}); });
+    }
+
+    // x = w / MA mod N, for the kSpans * kWords words that words(share) points to. w may exceed MA,
+    // since it enters as if it were a product.
+    template <unsigned kSpans, class Words>
+    OG_DEVICE void load(Number &x, Words words) const
+    {
+        assign(x, [](unsigned /*share*/) { return Residue{}; });
+        OG_NO_UNROLL
+        for (unsigned at = 0; at < kSpans * kWords; at++) {
+            assign(x, [&](unsigned i) {
+                const u64 word = words(i)[at];
+                const Residue m = engine_.moduli(i);
+                return Residue{reduce(word + x[i].a, m.a), reduce(word + x[i].b, m.b)};
+            });
+        }
+        assign(x, [&](unsigned i) {
+            const Residue m = engine_.moduli(i);
+            Residue value = x[i];
+            OG_UNROLL
+            for (unsigned span = 0; span < kSpans; span++)
+                value = {reduce_product(value.a, constants(i).word_shift_a, m.a),
+                         reduce_product(value.b, constants(i).word_shift_b, m.b)};
+            return adopt(i, value);
+        });
+        divide_by_radix(x);
+    }
+
+    // x = base^(e - 1), both in Montgomery form. Keys with other exponents share the loop.
+    OG_DEVICE void raise_to_public(Number &x, const Number &base) const
+    {
+        unsigned bit = 63;
+        while (bit > 0 && (batch_.blinding_bits >> bit & 1) == 0)
+            bit--;
+        const auto base_or_one = [&](unsigned i) {
+            const u32 wanted = bench_.key(operation(i))[kKey.e + bit / 32] >> bit % 32 & 1;
+            return select(mask_of_bit(wanted), base[i], constant(i, kKey.one));
+        };
+
+        assign(x, base_or_one);
+        OG_NO_UNROLL
+        while (bit-- > 0) {
+            square(x);
+            if ((batch_.blinding_bits >> bit & 1) != 0)
+                multiply(x, base_or_one);
+        }
+    }
+
+    // For Bench::recombine: x = sum of digit * MA / a, less a multiple of MA.
+    OG_DEVICE void post_digits(const Number &x) const
+    {
+        OG_UNROLL
+        for (unsigned i = 0; i < kShare; i++) {
+            const u32 a = engine_.moduli(i).a;
+            post(i, trim(reduce_product(x[i].a, constants(i).cofactor_inverse, a), a));
+        }
+    }
+
+    // For Bench::judge: offset + (y - x) / N in each channel of A. They agree on a number below
+    // twice the offset exactly when x = y mod N.
+    OG_DEVICE void post_difference(const Number &x, const Number &y, u32 offset) const
+    {
+        OG_UNROLL
+        for (unsigned i = 0; i < kShare; i++) {
+            const u32 a = engine_.moduli(i).a;
+            const u32 factor = key_half(i)[kKey.quotient_factor + Engine::channel(i)];
+            const u32 difference = trim(x[i].a, a) + a - trim(y[i].a, a);
+            const u32 multiple = quotient_digit(difference, factor, constants(i).cofactor, a);
+            post(i, trim(trim(multiple, a) + offset, a));
+            // A wiped key would make every difference look like zero.
+            if (factor == 0)
+                bench_.fail(operation(i));
+        }
+    }
+
+  private:
+    static OG_DEVICE unsigned operation(unsigned share)
+    {
+        return Engine::row(share) / (2 * kRowsPerHalf);
+    }
+
+    OG_DEVICE const Channel &constants(unsigned share) const
+    {
+        return batch_.tables.channels[Engine::channel(share)];
+    }
+
+    // From plain residues below twice their moduli to the engine's form.
+    OG_DEVICE Residue adopt(unsigned share, Residue plain) const
+    {
+        const u32 b = engine_.moduli(share).b;
+        return {plain.a, trim(reduce_product(plain.b, constants(share).b_scale, b), b)};
+    }
+
+    OG_DEVICE void post(unsigned share, u32 digit) const
+    {
+        if (!Engine::is_repeat() && Engine::row(share) % kRowsPerHalf == 0)
+            place(share).digits[half(share)][Engine::channel(share)] = digit;
+    }
+
+    const PrivateBatch &batch_;
+    const Bench &bench_;
+    Engine engine_;
+};
+
+} // namespace og::cuda
+
+#endif

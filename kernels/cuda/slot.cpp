@@ -1,0 +1,54 @@
+#include "kernels/cuda/slot.h"
+
+namespace og::cuda {
+namespace {
+
+// A failed kernel writes no verdict, and asking the driver is too slow to do at every poll.
+constexpr std::chrono::milliseconds kAskInterval{20};
+
+} // namespace
+
+Slot::Slot()
+    : og_batch{}, stream(new_stream()), input_words(pinned_array<u32>(kOperandBytes / sizeof(u32))),
+      output_words(pinned_array<u32>(kOperandBytes / sizeof(u32))),
+      key_images(pinned_array<const u32 *>(kMostOperations)),
+      verdict_bytes(pinned_array<u8>(kMostOperations)),
+      stash(device_array<u32>(kStashBytes / sizeof(u32))), key_handles(kMostOperations)
+{
+    keys = key_handles.data();
+    input = reinterpret_cast<u8 *>(input_words.get());
+    output = reinterpret_cast<const u8 *>(output_words.get());
+    verdicts = verdict_bytes.get();
+}
+
+bool Slot::is_done(Clock::time_point now)
+{
+    cudaError_t kernel = cudaErrorNotReady;
+    if (now - last_asked > kAskInterval) {
+        last_asked = now;
+        kernel = cudaStreamQuery(stream.get());
+    }
+
+    // Acquire: pairs with the kernel's fence before each verdict.
+    while (verdicts_seen < count &&
+           __atomic_load_n(&verdicts[verdicts_seen], __ATOMIC_ACQUIRE) != OG_VERDICT_NONE)
+        verdicts_seen++;
+    if (kernel != cudaErrorNotReady) {
+        require(kernel, "running a batch");
+        require(verdicts_seen == count ? cudaSuccess : cudaErrorLaunchFailure,
+                "collecting a batch");
+    }
+    return verdicts_seen == count;
+}
+
+void Slot::wipe()
+{
+    // A batch that was never launched may have been filled to any depth.
+    const size_t bytes = (count != 0 ? count : capacity) * stride;
+    explicit_bzero(input, bytes);
+    if (kind == OG_BATCH_RSA_PRIVATE)
+        explicit_bzero(output_words.get(), bytes);
+    memset(verdict_bytes.get(), OG_VERDICT_NONE, count);
+}
+
+} // namespace og::cuda

@@ -1,0 +1,278 @@
+// The CUDA private-operation kernels and their key set-up, run on the host against BIGNUM.
+#include <cstring>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <openssl/bn.h>
+#include <openssl/evp.h>
+
+#include "kernels/cuda/private_shapes.cuh"
+#include "kernels/cuda/rns_bounds.h"
+#include "kernels/cuda/rns_key.h"
+#include "tests/cuda/simt.h"
+#include "tests/support/keys.h"
+#include "tests/support/suite.h"
+
+namespace {
+
+using namespace og::cuda;
+
+using Number = std::unique_ptr<BIGNUM, decltype(&BN_free)>;
+using Bytes = std::vector<u8>;
+
+Number new_number()
+{
+    return {BN_new(), BN_free};
+}
+
+struct Key {
+    Key(const RnsBasis &basis, RSA *owned)
+        : rsa(owned, RSA_free), image(KeyLayout(basis.size).words)
+    {
+        og_test_numbers numbers;
+        og_rsa_words words;
+        og_test_key_numbers(owned, &numbers);
+        CU_ASSERT_EQUAL(og_rsa_words_read(&words, &numbers.numbers), OG_KEY_LOADED);
+        CU_ASSERT(words.prime_words <= basis.size.prime_words);
+        CU_ASSERT(private_key_fill(basis, words, image.data()));
+        e = words.e;
+    }
+
+    std::unique_ptr<RSA, decltype(&RSA_free)> rsa;
+    std::vector<u32> image;
+    u64 e;
+};
+
+Bytes to_bytes(const BIGNUM *number, size_t length)
+{
+    Bytes bytes(length);
+    CU_ASSERT(BN_bn2binpad(number, bytes.data(), static_cast<int>(length)) > 0);
+    return bytes;
+}
+
+struct Job {
+    const Key *key;
+    Bytes input, expected;
+};
+
+// Kinds 0 to 5 are n - 1, 0, 1, p, q and all ones; the rest are random.
+Job make_job(const Key &key, unsigned kind, size_t stride, uint64_t *seed)
+{
+    const RSA *rsa = key.rsa.get();
+    const BIGNUM *n = RSA_get0_n(rsa);
+    const std::unique_ptr<BN_CTX, decltype(&BN_CTX_free)> context(BN_CTX_new(), BN_CTX_free);
+    const Number x = new_number();
+    const Number result = new_number();
+    Bytes bytes(stride, 0xff);
+
+    if (kind > 5)
+        og_test_random_bytes(seed, bytes.data(), stride);
+    BN_bin2bn(bytes.data(), static_cast<int>(stride), x.get());
+    BN_mask_bits(x.get(), BN_num_bits(n) - 1);
+    if (kind == 0)
+        BN_sub(x.get(), n, BN_value_one());
+    else if (kind <= 2)
+        BN_set_word(x.get(), kind - 1);
+    else if (kind <= 4)
+        BN_copy(x.get(), kind == 3 ? RSA_get0_p(rsa) : RSA_get0_q(rsa));
+    BN_mod_exp(result.get(), x.get(), RSA_get0_d(rsa), n, context.get());
+    return {&key, to_bytes(x.get(), stride), to_bytes(result.get(), stride)};
+}
+
+// A job whose expected output is empty must fail its check.
+template <class Kernel>
+void run_and_compare(const RnsBasis &basis, EngineKind engine, const std::vector<Job> &jobs)
+{
+    const EngineTables tables(basis, engine);
+    const size_t stride = size_t{8} * basis.size.prime_words;
+    const auto count = static_cast<unsigned>(jobs.size());
+    const unsigned blocks = (count + Kernel::kOperations - 1) / Kernel::kOperations;
+    std::vector<const u32 *> keys;
+    std::vector<u32> input(count * stride / 4);
+    std::vector<u32> output(input.size(), ~0U);
+    std::vector<u32> stash(size_t{blocks} * Kernel::kStashBytes / 4, ~0U);
+    Bytes verdicts(count);
+    PrivateBatch batch = {};
+
+    for (size_t i = 0; i < count; i++) {
+        keys.push_back(jobs[i].key->image.data());
+        memcpy(&input[i * stride / 4], jobs[i].input.data(), stride);
+        batch.blinding_bits |= jobs[i].key->e - 1;
+    }
+    batch.tables = {tables.channels.data(), basis.cofactor_words.data(), tables.matrices.data()};
+    batch.keys = keys.data();
+    batch.input = input.data();
+    batch.output = output.data();
+    batch.verdicts = verdicts.data();
+    batch.stash = stash.data();
+    batch.count = count;
+
+    CU_ASSERT(og::simt::launch(blocks, Kernel::kThreads, Kernel::kSharedBytes,
+                               [&] { Kernel::run(batch); }));
+    CU_ASSERT(stash == std::vector<u32>(stash.size()));
+    for (size_t i = 0; i < count; i++) {
+        const bool good = !jobs[i].expected.empty();
+        const Bytes expected = good ? jobs[i].expected : Bytes(stride);
+        CU_ASSERT_EQUAL(verdicts[i], good ? OG_VERDICT_GOOD : OG_VERDICT_CHECK_FAILED);
+        CU_ASSERT(memcmp(&output[i * stride / 4], expected.data(), stride) == 0);
+    }
+}
+
+template <class Kernel>
+void matches_bignum(EngineKind engine, unsigned count)
+{
+    const RnsBasis basis(kSizeClasses[Kernel::kSizeClass]);
+    const int bits = 32 * static_cast<int>(basis.size.prime_words);
+    const int room = std::min(bits, 8192 - bits);
+    uint64_t seed = bits;
+    std::vector<Key> keys;
+    std::vector<Job> jobs;
+
+    keys.emplace_back(basis, og_test_key(bits, room, OG_PRIME_HIGHEST, 65537, 0));
+    if (bits <= 2048) {
+        keys.emplace_back(basis, og_test_key(512, bits, OG_PRIME_RANDOM, 3, 0));
+        keys.emplace_back(basis, og_test_key(bits, bits, OG_PRIME_RANDOM, 0xfedcba9876543211, 0));
+    }
+    for (unsigned i = 0; i < count; i++)
+        jobs.push_back(make_job(keys[i % keys.size()], (count - i + 5) % 11,
+                                size_t{8} * basis.size.prime_words, &seed));
+    run_and_compare<Kernel>(basis, engine, jobs);
+}
+
+// Each run models a whole block for over a thousand products, so the larger classes are slow.
+constexpr unsigned kQuickClasses = 2;
+
+template <unsigned... kClasses>
+void split_engine_matches(std::integer_sequence<unsigned, kClasses...> /*classes*/)
+{
+    const auto test = [](auto size_class) {
+        constexpr unsigned kClass = decltype(size_class)::value;
+        if (kClass >= kQuickClasses && !og_test_is_full())
+            return;
+        using Bulk = PortableBulkKernel<kClass>;
+        matches_bignum<QuickKernel<kClass>>(EngineKind::split, kClass == 0 ? 11 : 1);
+        matches_bignum<Bulk>(EngineKind::split, kClass == 0 ? 11 : Bulk::kOperations);
+    };
+    (test(std::integral_constant<unsigned, kClasses>()), ...);
+}
+
+template <unsigned... kClasses>
+void warpgroup_engine_matches(std::integer_sequence<unsigned, kClasses...> /*classes*/)
+{
+    const auto test = [](auto size_class) {
+        constexpr unsigned kClass = decltype(size_class)::value;
+        using Kernel = HopperBulkKernel<kClass>;
+        if (kClass < kQuickClasses || og_test_is_full())
+            matches_bignum<Kernel>(EngineKind::warpgroup,
+                                   kClass == 0 ? Kernel::kOperations + 3 : Kernel::kOperations - 1);
+    };
+    (test(std::integral_constant<unsigned, kClasses>()), ...);
+}
+
+void split_kernels_match_bignum()
+{
+    split_engine_matches(std::make_integer_sequence<unsigned, kPrivateClasses>());
+}
+
+void warpgroup_kernels_match_bignum()
+{
+    warpgroup_engine_matches(std::make_integer_sequence<unsigned, kWarpgroupClasses>());
+}
+
+void a_damaged_key_releases_nothing()
+{
+    const RnsBasis basis(kSizeClasses[0]);
+    const KeyLayout layout(basis.size);
+    const unsigned p = layout.halves;
+    const unsigned q = p + layout.half_words;
+    struct Damage {
+        unsigned at, zeroed_words; // with no words to zero, one bit flips
+    };
+    const Damage damages[] = {
+        {p + layout.quotient_factor + 3, 0},
+        {q + layout.prime, 0},
+        {p + layout.one + 25, 0},
+        {q + layout.cube + 1, 0},
+        {p + layout.coefficient, 0},
+        {q + layout.other_prime + 7, 0},
+        {p + layout.schedule + 50, 0},
+        {layout.modulus + 2, 0},
+        {p, layout.half_words},
+        {q + layout.one, 2 * basis.size.channels},
+        {q + layout.cube, 2 * basis.size.channels},
+        {p, 2 * layout.half_words},
+    };
+    uint64_t seed = 1;
+    std::vector<Key> keys;
+    std::vector<Job> jobs;
+
+    keys.reserve(OG_COUNT(damages) + 1);
+    for (size_t i = 0; i <= OG_COUNT(damages); i++) {
+        Key &key = keys.emplace_back(basis, og_test_key(512, 512, OG_PRIME_RANDOM, 65537, 0));
+        jobs.push_back(make_job(key, 6, size_t{8} * basis.size.prime_words, &seed));
+        if (i == OG_COUNT(damages))
+            break;
+        key.image[damages[i].at] ^= 1;
+        std::fill_n(&key.image[damages[i].at], damages[i].zeroed_words, 0);
+        jobs.back().expected.clear();
+    }
+    run_and_compare<PortableBulkKernel<0>>(basis, EngineKind::split, jobs);
+}
+
+void bounds_hold_for_every_class()
+{
+    for (unsigned i = 0; i < kPrivateClasses; i++) {
+        const RnsBasis basis(kSizeClasses[i]);
+        for (const EngineKind engine : {EngineKind::split, EngineKind::warpgroup})
+            if (engine == EngineKind::split || i < kWarpgroupClasses)
+                CU_ASSERT_PTR_NULL(
+                    broken_bound(basis, engine, EngineTables(basis, engine).extensions));
+    }
+}
+
+void broken_bounds_are_named()
+{
+    const RnsBasis small({32, 33});
+    const EngineTables tables(small, EngineKind::split);
+    CU_ASSERT_STRING_EQUAL(broken_bound(small, EngineKind::split, tables.extensions),
+                           "a base is too small for the prime");
+
+    const RnsBasis large(kSizeClasses[kPrivateClasses - 1]);
+    Extensions heavy = EngineTables(large, EngineKind::split).extensions;
+    for (auto &entry : heavy.to_a[5])
+        entry.fill(large.a[5].modulus() - 1);
+    CU_ASSERT_STRING_EQUAL(broken_bound(large, EngineKind::split, heavy),
+                           "an extension's sum is too large to reduce");
+}
+
+void blinding_stream_is_chacha20()
+{
+    uint64_t seed = 20;
+    u32 key[8];
+    og_test_random_bytes(&seed, reinterpret_cast<u8 *>(key), sizeof(key));
+    const u32 counter_and_nonce[4] = {77, 0, 0x89abcdef, 0x01234567};
+    u32 ours[kChachaWords];
+    u8 theirs[sizeof(ours)] = {};
+    int length = 0;
+
+    chacha_block(ours, key, 0x0123456789abcdef, 77);
+    EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+    CU_ASSERT(EVP_EncryptInit_ex(context, EVP_chacha20(), nullptr, reinterpret_cast<u8 *>(key),
+                                 reinterpret_cast<const u8 *>(counter_and_nonce)));
+    CU_ASSERT(EVP_EncryptUpdate(context, theirs, &length, theirs, sizeof(theirs)));
+    EVP_CIPHER_CTX_free(context);
+    CU_ASSERT(memcmp(ours, theirs, sizeof(ours)) == 0);
+}
+
+} // namespace
+
+int main()
+{
+    const og_test tests[] = {
+        OG_TEST(bounds_hold_for_every_class),    OG_TEST(broken_bounds_are_named),
+        OG_TEST(blinding_stream_is_chacha20),    OG_TEST(split_kernels_match_bignum),
+        OG_TEST(warpgroup_kernels_match_bignum), OG_TEST(a_damaged_key_releases_nothing),
+    };
+    return og_test_main("CUDA private operations on the host", tests, OG_COUNT(tests));
+}

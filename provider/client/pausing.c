@@ -95,6 +95,7 @@ static void block_instead(struct wait *wait)
     struct og_pending *pending = &wait->sleeper->pending;
     struct pollfd fire = {waker->fd, POLLIN, 0};
 
+    og_sleepers_tidy(pending->client, pending->lane);
     og_block_until_settled(pending);
     wait->now_ns = og_now_ns();
     if (og_sleeper_leave(waker, wait->sleeper, expects_fire(pending)))
@@ -111,6 +112,15 @@ static bool waker_survived_pause(struct wait *wait)
     if (job->looping && og_slot_is_done(wait->sleeper->pending.slot))
         atomic_store_explicit(&job->waker->seen_intact_ns, wait->now_ns, memory_order_relaxed);
     return og_waker_is_intact(job->waker, wait->now_ns);
+}
+
+static bool leave(struct wait *wait)
+{
+    struct og_waker *waker = wait->job->waker;
+    bool fires = expects_fire(&wait->sleeper->pending);
+
+    return (fires && wait->job->looping && og_sleeper_leave_untidy(waker, wait->sleeper)) ||
+           og_sleeper_leave(waker, wait->sleeper, fires);
 }
 
 /* Returns with the sleeper off the waker, and its request settled or inherited. */
@@ -130,11 +140,12 @@ static void pause_until_settled(struct wait *wait)
             og_sleeper_leave(waker, sleeper, false);
             return;
         }
+        og_sleepers_tidy(pending->client, pending->lane);
         if (!waker_survived_pause(wait))
             break;
         if (!og_pending_is_settled(pending, wait->now_ns))
             og_sleeper_stay(waker, sleeper);
-        else if (og_sleeper_leave(waker, sleeper, expects_fire(pending)))
+        else if (leave(wait))
             return;
     }
     block_instead(wait);

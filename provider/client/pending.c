@@ -53,7 +53,7 @@ bool og_pending_open(struct og_pending *pending, const struct og_rsa_key *key,
     pending->generation = og_generation();
     pending->length = key->length;
     pending->size_bucket = key->size_bucket;
-    pending->in_flight = waker == NULL ? 0 : ++client->activity.in_flight[pending->lane];
+    pending->in_flight = waker == NULL ? 0 : ++client->activity.lanes[pending->lane].in_flight;
     pending->predicted_ns = predicted_ns(pending);
     pending->check_ns = pending->started_ns + SHORTEST_DEADLINE_NS;
     pending->published = false;
@@ -131,7 +131,7 @@ static void tell_route(const struct og_pending *pending, bool good, uint64_t now
         .failed = !good,
         .in_flight = pending->in_flight == 0
                          ? 1
-                         : og_max(pending->in_flight, activity->in_flight[pending->lane]),
+                         : og_max(pending->in_flight, activity->lanes[pending->lane].in_flight),
     };
 
     if (pending->client->settings.offload != OG_OFFLOAD_AUTO)
@@ -146,7 +146,7 @@ static void close_request(struct og_pending *pending, bool done, uint64_t now_ns
     bool overdue = pending->given_up && pending->why_given_up == OG_CPU_DEADLINE;
 
     if (pending->in_flight != 0)
-        pending->client->activity.in_flight[pending->lane]--;
+        pending->client->activity.lanes[pending->lane].in_flight--;
     if (done)
         og_connection_return_slot(pending->connection, pending->slot);
     else

@@ -17,6 +17,7 @@ enum {
     /* How much sooner a trial comes when the last figures already favour the other side. */
     TEMPTED_SPEEDUP = 16,
     MOST_DOUBLINGS = 5,
+    PATIENT_TRIALS = 2,
     FEWEST_SAMPLES = 3,
     ENOUGH_SAMPLES = 8,
     LARGEST_STRIDE = 128,
@@ -137,7 +138,7 @@ static uint64_t next_rally(const struct og_route *route, uint64_t now_ns)
     uint64_t bits = FARTHEST_RALLY_BITS;
 
     if (route->serving == OG_SIDE_CPU && (route->losses == 0 || route->promising))
-        bits = og_min(NEAREST_RALLY_BITS + og_excess(route->losses, 1), bits);
+        bits = og_min(NEAREST_RALLY_BITS + 2 * og_excess(route->losses, 1), bits);
     return ((now_ns >> bits) + 1) << bits;
 }
 
@@ -170,6 +171,11 @@ static bool short_trial_is_over(const struct og_route *route, uint64_t elapsed_n
             trimmed_cost(&route->window) > 2 * route->cost_ns[route->serving]);
 }
 
+static bool long_trial_is_over(const struct og_route *route, uint64_t elapsed_ns)
+{
+    return elapsed_ns >= (route->window.samples >= 2 * ENOUGH_SAMPLES ? WINDOW_NS : 3 * WINDOW_NS);
+}
+
 static void continue_trial(struct og_route *route, uint64_t now_ns)
 {
     struct og_window *window = &route->window;
@@ -177,7 +183,7 @@ static void continue_trial(struct og_route *route, uint64_t now_ns)
     bool crowded = is_crowded(route);
 
     if (window->samples < FEWEST_SAMPLES || !covers_rounds(route, 1) ||
-        !(crowded ? elapsed_ns >= WINDOW_NS : short_trial_is_over(route, elapsed_ns)))
+        !(crowded ? long_trial_is_over(route, elapsed_ns) : short_trial_is_over(route, elapsed_ns)))
         return;
 
     route->cost_ns[working_side(route)] = crowded ? mean_cost(window) : trimmed_cost(window);
@@ -188,8 +194,8 @@ static void continue_trial(struct og_route *route, uint64_t now_ns)
         route->promising = true;
 
     /* The first to try the device finds the service waiting for a core, until the others follow. */
-    if (crowded && route->promising && !beats_serving_side(route) &&
-        now_ns < route->phase_started_ns + LONGEST_TRIAL_NS)
+    if (crowded && route->promising && route->losses < PATIENT_TRIALS &&
+        !beats_serving_side(route) && now_ns < route->phase_started_ns + LONGEST_TRIAL_NS)
         *window = (struct og_window){.opened_ns = now_ns};
     else
         end_trial(route, now_ns);

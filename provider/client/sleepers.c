@@ -4,6 +4,7 @@
 #include <sys/timerfd.h>
 
 #include "client/bounds.h"
+#include "client/state.h"
 #include "protocol/wait.h"
 
 enum {
@@ -70,8 +71,14 @@ static void unlink_sleeper(struct og_sleeper *sleeper)
         sleeper->next->link = sleeper->link;
 }
 
+static struct og_lane *lane_of(const struct og_sleeper *sleeper)
+{
+    return &sleeper->pending.client->activity.lanes[sleeper->pending.lane];
+}
+
 void og_sleeper_join(struct og_waker *waker, struct og_sleeper *sleeper)
 {
+    atomic_compare_exchange_strong(&lane_of(sleeper)->untidy, &(struct og_waker *){waker}, NULL);
     pthread_mutex_lock(&waker->mutex);
     sleeper->wake_ns = sleeper->pending.check_ns;
     sleeper->next = waker->sleepers;
@@ -109,6 +116,30 @@ bool og_sleeper_leave(struct og_waker *waker, struct og_sleeper *sleeper, bool e
     return leaves;
 }
 
+bool og_sleeper_leave_untidy(struct og_waker *waker, struct og_sleeper *sleeper)
+{
+    struct og_lane *lane = lane_of(sleeper);
+
+    pthread_mutex_lock(&waker->mutex);
+    bool leaves = waker->sleepers == sleeper && sleeper->next == NULL && lane->in_flight > 1 &&
+                  atomic_compare_exchange_strong(&lane->untidy, &(struct og_waker *){NULL}, waker);
+    if (leaves)
+        unlink_sleeper(sleeper);
+    pthread_mutex_unlock(&waker->mutex);
+    return leaves;
+}
+
+void og_sleepers_tidy(struct og_client *client, unsigned lane)
+{
+    if (client->activity.lanes[lane].untidy == NULL)
+        return;
+    og_lock();
+    struct og_waker *waker = atomic_exchange(&client->activity.lanes[lane].untidy, NULL);
+    if (waker != NULL && og_waker_is_intact(waker, og_now_ns()))
+        og_sleepers_reset_timer(waker);
+    og_unlock();
+}
+
 bool og_sleepers_include(struct og_waker *waker, const void *context)
 {
     bool found = false;
@@ -139,10 +170,9 @@ struct og_sleeper *og_sleepers_evict(struct og_waker *waker, const void *context
     return evicted;
 }
 
-void og_sleepers_rouse(struct og_waker *waker)
+void og_sleepers_reset_timer(struct og_waker *waker)
 {
     pthread_mutex_lock(&waker->mutex);
-    if (waker->sleepers != NULL)
-        reset_timer(waker);
+    reset_timer(waker);
     pthread_mutex_unlock(&waker->mutex);
 }

@@ -1,4 +1,4 @@
-/* The jobs paused on a waker, and the timer that must wake each in time. None needs og_lock. */
+/* The jobs paused on a waker, and the timer that must wake each in time.  */
 #ifndef OG_CLIENT_SLEEPERS_H
 #define OG_CLIENT_SLEEPERS_H
 
@@ -25,12 +25,21 @@ void og_sleeper_stay(struct og_waker *waker, struct og_sleeper *sleeper);
  */
 bool og_sleeper_leave(struct og_waker *waker, struct og_sleeper *sleeper, bool expects_fire);
 
+/*
+ * For a job that loops, whose next join clears the descriptor anyway: leaves with no system call.
+ * Should the job finish instead, the next job to resume on its thread calls og_sleepers_tidy.
+ * False, with nothing done, if there is no such job.
+ */
+bool og_sleeper_leave_untidy(struct og_waker *waker, struct og_sleeper *sleeper);
+/* Takes og_lock if there is anything to do. */
+void og_sleepers_tidy(struct og_client *client, unsigned lane);
+
 bool og_sleepers_include(struct og_waker *waker, const void *context);
 
 /* Removes the sleepers of one wait context, and returns them chained through `next`. */
 struct og_sleeper *og_sleepers_evict(struct og_waker *waker, const void *context);
 
-/* In a new child, makes the descriptor readable if jobs paused on it in the parent. */
-void og_sleepers_rouse(struct og_waker *waker);
+/* Leaves the descriptor readable only if a sleeper is answered, or paused before a fork. */
+void og_sleepers_reset_timer(struct og_waker *waker);
 
 #endif

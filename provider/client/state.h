@@ -15,11 +15,19 @@ enum {
     OG_MOST_ABANDONED_JOBS = 2048,
 };
 
+struct og_waker;
+
+/* The async jobs of a thread. Read without the lock. */
+struct og_lane {
+    alignas(OG_CACHE_LINE) _Atomic unsigned in_flight;
+    struct og_waker *_Atomic untidy; /* see og_sleeper_leave_untidy; valid under og_lock */
+};
+
 /* What a forked child begins afresh. */
 struct og_activity {
     uint64_t device_operations[OG_OPERATIONS];
     uint64_t next_report_ns, reported[OG_CPU_REASONS];
-    unsigned in_flight[OG_LANES];
+    struct og_lane lanes[OG_LANES];
     struct og_load_meter load;
     struct og_route routes[OG_ROUTES];
 };

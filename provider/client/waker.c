@@ -156,6 +156,9 @@ void og_waker_recall(struct og_waker *waker)
 static void destroy(struct og_waker *waker)
 {
     og_connection_drop(waker->client->link.connection, OG_ITEM_WAKER, &waker->item);
+    for (size_t lane = 0; lane < OG_LANES; lane++)
+        if (waker->client->activity.lanes[lane].untidy == waker)
+            waker->client->activity.lanes[lane].untidy = NULL;
     if (check_identity(waker))
         close(waker->fd);
     if (waker->shared) {
@@ -185,6 +188,7 @@ void og_waker_detach(struct og_waker *waker, const void *context)
         next = each->next;
         if (!og_pending_is_inherited(&each->pending)) {
             og_pending_abandon(&each->pending);
+            og_sleepers_tidy(client, each->pending.lane);
             client->abandoned_jobs++;
         }
         free(each);
@@ -226,7 +230,7 @@ static void renew(struct og_waker *waker)
         waker->lost = true;
     if (timer >= 0)
         close(timer);
-    og_sleepers_rouse(waker);
+    og_sleepers_reset_timer(waker);
 }
 
 void og_wakers_renew_in_child(void)

@@ -172,7 +172,7 @@ static void serve(size_t index)
     }
     /* After the ring, so that whatever those requests name has arrived. */
     read_socket(index);
-    if (peers[index] == NULL)
+    if (peers[index] == NULL || peer->region == NULL)
         return;
     script->requests += published - peer->taken;
     peer->taken = published;

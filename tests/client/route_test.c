@@ -111,7 +111,7 @@ static uint64_t device_percent(const struct world *world, uint64_t duration_ns)
 {
     uint64_t all = simulate(world, duration_ns, NULL);
 
-    return run.operations[OG_SIDE_DEVICE] * 100 / all;
+    return all == 0 ? 0 : run.operations[OG_SIDE_DEVICE] * 100 / all;
 }
 
 static void assert_near_the_better_side(const struct world *world, uint64_t seed)
@@ -192,13 +192,24 @@ static void crowded_cores_send_blocking_callers_to_a_slower_device(void)
 {
     struct world world = {1, 460 * US, 600 * US, 7 * US, US, .crowding = 4, .starved_ns = 100 * MS};
 
-    for (uint64_t seed = 0; seed < 20; seed++) {
+    for (uint64_t seed = 0; seed < 40; seed++) {
         restart(seed);
         CU_ASSERT(device_percent(&world, 3 * SECOND) >= 95);
     }
     world.crowding = 0;
+    world.starved_ns = 0;
     simulate(&world, 5 * SECOND, NULL);
     CU_ASSERT(device_percent(&world, 3 * SECOND) <= 5);
+}
+
+static void crowded_cores_keep_the_work_from_a_far_slower_device(void)
+{
+    const struct world world = {1, 460 * US, 3 * MS, 7 * US, US, .crowding = 4};
+
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        restart(seed);
+        CU_ASSERT(device_percent(&world, 10 * SECOND) <= 2);
+    }
 }
 
 static void the_choice_follows_changes(void)
@@ -263,6 +274,7 @@ int main(void)
         OG_TEST(lost_trials_stay_out_of_the_99th_percentile),
         OG_TEST(a_busy_async_server_offloads_although_its_loop_is_slow),
         OG_TEST(crowded_cores_send_blocking_callers_to_a_slower_device),
+        OG_TEST(crowded_cores_keep_the_work_from_a_far_slower_device),
         OG_TEST(the_choice_follows_changes),
         OG_TEST(one_hiccup_does_not_unseat_the_device),
         OG_TEST(only_sustained_load_is_noticed),

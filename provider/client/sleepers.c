@@ -7,6 +7,8 @@
 #include "client/state.h"
 #include "protocol/wait.h"
 
+#define TICK_NS (4 * OG_NS_PER_MS)
+
 enum {
     DISARMED = 0,
     AT_ONCE = 1,
@@ -71,6 +73,12 @@ static void unlink_sleeper(struct og_sleeper *sleeper)
         sleeper->next->link = sleeper->link;
 }
 
+/* Rounded up, or jobs that share a descriptor would each wake all the others at its own time. */
+static uint64_t wake_time(const struct og_sleeper *sleeper)
+{
+    return (sleeper->pending.check_ns / TICK_NS + 1) * TICK_NS;
+}
+
 static struct og_lane *lane_of(const struct og_sleeper *sleeper)
 {
     return &sleeper->pending.client->activity.lanes[sleeper->pending.lane];
@@ -80,7 +88,7 @@ void og_sleeper_join(struct og_waker *waker, struct og_sleeper *sleeper)
 {
     atomic_compare_exchange_strong(&lane_of(sleeper)->untidy, &(struct og_waker *){waker}, NULL);
     pthread_mutex_lock(&waker->mutex);
-    sleeper->wake_ns = sleeper->pending.check_ns;
+    sleeper->wake_ns = wake_time(sleeper);
     sleeper->next = waker->sleepers;
     sleeper->link = &waker->sleepers;
     waker->sleepers = sleeper;
@@ -94,7 +102,7 @@ void og_sleeper_join(struct og_waker *waker, struct og_sleeper *sleeper)
 void og_sleeper_stay(struct og_waker *waker, struct og_sleeper *sleeper)
 {
     pthread_mutex_lock(&waker->mutex);
-    sleeper->wake_ns = sleeper->pending.check_ns;
+    sleeper->wake_ns = wake_time(sleeper);
     /* A timer that has gone off and is unreadable has been read by the host. */
     if (round_is_over(waker) && (is_readable(waker) || !is_armed(waker)))
         reset_timer(waker);

@@ -93,7 +93,8 @@ static void a_shared_descriptor_is_quiet_while_nothing_is_answered(void)
         for (size_t i = 0; i < 10; i++)
             og_signer_step(&signers[i]);
     }
-    CU_ASSERT(wake_ups <= 40);
+    /* At most one in each tick of 4 ms. */
+    CU_ASSERT(wake_ups <= 80);
     rig.fake->holds_answers = false;
     CU_ASSERT(og_signers_run(signers, 10));
     CU_ASSERT_EQUAL(og_signers_free(signers, 10), 10);

@@ -45,7 +45,7 @@ def test_without_a_service_the_cpu_serves(unconfigured, service, options):
 
 @pytest.mark.skipif(not FULL, reason="takes minutes: scripts/test --full")
 def test_every_algorithm(unconfigured):
-    result = unconfigured.attempt("speed -provider gpu -seconds 1 -bytes 1024", timeout=800)
+    result = unconfigured.attempt("speed -provider gpu -seconds 1 -bytes 4096", timeout=800)
     assert result.returncode == 0, result.stderr
     assert not re.search(r"RSA.*failure", result.stderr)
     for row in [rb"aes-256-cbc", rb"rsa +2048 bits", rb"ecdsa \(nistp256\)", rb"2048 bits ffdh"]:

@@ -304,7 +304,9 @@ static void another_libcrypto_is_refused(void)
 
     snprintf(path, sizeof(path), "%s/gpu.so", og_module_folder());
     void *module = dlopen(path, RTLD_NOW);
-    CU_ASSERT_PTR_NOT_NULL_FATAL(module);
+    CU_ASSERT_PTR_NOT_NULL(module);
+    if (module == NULL)
+        return;
     OSSL_provider_init_fn *start = (OSSL_provider_init_fn *)dlsym(module, "OSSL_provider_init");
     CU_ASSERT_EQUAL(start(NULL, core, &functions, &context), 0);
     CU_ASSERT_PTR_NOT_NULL(strstr(foreign_error, "does not use the libcrypto"));

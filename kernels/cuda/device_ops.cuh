@@ -10,12 +10,14 @@
 #define OG_DEVICE __device__ __forceinline__
 #define OG_HOST_DEVICE __host__ __device__ __forceinline__
 #define OG_UNROLL _Pragma("unroll")
+#define OG_UNROLL_BY_2 _Pragma("unroll 2")
 #define OG_UNROLL_BY_4 _Pragma("unroll 4")
 #define OG_NO_UNROLL _Pragma("unroll 1")
 #else
 #define OG_DEVICE inline
 #define OG_HOST_DEVICE inline
 #define OG_UNROLL
+#define OG_UNROLL_BY_2
 #define OG_UNROLL_BY_4
 #define OG_NO_UNROLL
 #endif
@@ -109,6 +111,11 @@ OG_DEVICE u64 product(u32 a, u32 b)
     return wide;
 }
 
+OG_DEVICE u32 multiply_high(u32 a, u32 b)
+{
+    return __umulhi(a, b);
+}
+
 // a * b + c, written as the pair that ptxas fuses into one instruction.
 OG_DEVICE u64 multiply_add(u32 a, u32 b, u64 c)
 {
@@ -142,6 +149,11 @@ inline u32 opaque(u32 value)
 inline u64 product(u32 a, u32 b)
 {
     return static_cast<u64>(a) * b;
+}
+
+inline u32 multiply_high(u32 a, u32 b)
+{
+    return static_cast<u32>(product(a, b) >> 32);
 }
 
 inline u64 multiply_add(u32 a, u32 b, u64 c)

@@ -42,6 +42,8 @@ class SplitEngine {
   public:
     static constexpr SizeClass kSize = kSizeClasses[kClass];
     static constexpr unsigned kChannels = kSize.channels;
+    static constexpr EngineKind kKind = EngineKind::split;
+    static constexpr unsigned kRowsPerThread = kTiles;
     static constexpr unsigned kShare = kTiles;
     static constexpr unsigned kRows = 4 * kTiles;
     static constexpr unsigned kThreads = SplitShape(kSize).warps * kWarp;
@@ -80,9 +82,10 @@ class SplitEngine {
     }
     static OG_DEVICE bool is_repeat() { return thread_index() / 4 >= kChannels; }
     static OG_DEVICE unsigned row(unsigned share) { return 4 * share + thread_index() % 4; }
+    static OG_DEVICE unsigned first_coupled_row() { return 0; }
     OG_DEVICE Residue moduli(unsigned /*share*/) const { return {a_, b_}; }
 
-    OG_DEVICE void set_prime(unsigned share, u32 quotient_factor, u32 prime_in_b)
+    OG_DEVICE void set_prime(unsigned share, Multiplier quotient_factor, u32 prime_in_b)
     {
         quotient_factor_[share] = quotient_factor;
         prime_[share] = prime_in_b;
@@ -101,14 +104,14 @@ class SplitEngine {
         OG_UNROLL
         for (unsigned i = 0; i < kTiles; i++) {
             const Residue factor = y(i);
-            post(digits, i, quotient_digit(x[i].a, factor.a, quotient_factor_[i], a_));
+            post(digits, i, scale(reduce_product(x[i].a, factor.a, a_), quotient_factor_[i], a_));
             in_b[i] = product(reduce_product(x[i].b, factor.b, b_), product_factor_);
         }
         extend<false>(sums, to_b_, digits);
 
         OG_UNROLL
         for (unsigned i = 0; i < kTiles; i++) {
-            const u32 quotient = reduce(total(sums[i]), b_);
+            const u32 quotient = reduce_halves<kChannels>(half(sums[i], 0), half(sums[i], 1), b_);
             x[i].b = trim(reduce(multiply_add(quotient, prime_[i], in_b[i]), b_), b_);
             post(results, i, x[i].b);
         }
@@ -118,7 +121,8 @@ class SplitEngine {
         for (unsigned i = 0; i < kTiles; i++) {
             const u32 fraction = (sums[i][2][1] << 8) + sums[i][2][3];
             const u32 alpha = (fraction + (1U << (kWrapFractionBits - 1))) >> kWrapFractionBits;
-            x[i].a = reduce(multiply_add(alpha, wrap_, total(sums[i])), a_);
+            x[i].a = reduce_halves<kChannels>(half(sums[i], 0), half(sums[i], 1), a_,
+                                              alpha * (wrap_ & 0xffff), alpha * (wrap_ >> 16));
         }
     }
 
@@ -186,21 +190,26 @@ class SplitEngine {
         for (unsigned i = 0; i < kTiles * 12; i++)
             sums[i / 12][i / 4 % 3][i % 4] = 0;
         sync_block();
-        OG_UNROLL
-        for (unsigned step = 0; step < kFullSteps; step++)
-            extend_step<kWrap, false>(sums, matrix, exchange, step);
+        if constexpr (kResident) {
+            OG_UNROLL
+            for (unsigned step = 0; step < kFullSteps; step++)
+                extend_step<kWrap, false>(sums, matrix, exchange, step);
+        } else {
+            OG_UNROLL_BY_2
+            for (unsigned step = 0; step < kFullSteps; step++)
+                extend_step<kWrap, false>(sums, matrix, exchange, step);
+        }
         if constexpr (kSteps > kFullSteps)
             extend_step<kWrap, true>(sums, matrix, exchange, kFullSteps);
     }
 
-    static OG_DEVICE u64 total(const u32 (&sums)[3][4])
+    static OG_DEVICE ByteSums half(const u32 (&sums)[3][4], unsigned upper)
     {
-        return combine<kChannels>({{sums[0][0], sums[0][2], sums[1][0], sums[1][2]},
-                                   {sums[0][1], sums[0][3], sums[1][1], sums[1][3]}});
+        return {{sums[0][upper], sums[0][2 + upper], sums[1][upper], sums[1][2 + upper]}};
     }
 
     u32 a_, b_, product_factor_, wrap_;
-    u32 quotient_factor_[kTiles] = {};
+    Multiplier quotient_factor_[kTiles] = {};
     u32 prime_[kTiles] = {};
     Fragments<2 * kSteps> to_b_, to_a_;
     Fragments<kSteps> wrap_weights_;

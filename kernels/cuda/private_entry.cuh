@@ -15,16 +15,16 @@ __global__ void __launch_bounds__(Kernel::kThreads, Kernel::kResidentBlocks)
 }
 
 template <template <unsigned> class Family, unsigned kClasses>
-KernelInfo describe_kernel(unsigned size_class, EngineKind engine)
+KernelInfo describe_kernel(unsigned size_class)
 {
     if constexpr (kClasses == 0) {
         return {};
     } else {
         using Kernel = Family<kClasses - 1>;
         if (size_class != kClasses - 1)
-            return describe_kernel<Family, kClasses - 1>(size_class, engine);
+            return describe_kernel<Family, kClasses - 1>(size_class);
         return {reinterpret_cast<const void *>(rsa_private<Kernel>),
-                engine,
+                Kernel::kEngine,
                 Kernel::kOperations,
                 Kernel::kThreads,
                 Kernel::kSharedBytes,

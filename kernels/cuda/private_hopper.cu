@@ -4,7 +4,7 @@ namespace og::cuda {
 
 KernelInfo hopper_bulk_kernel(unsigned size_class)
 {
-    return describe_kernel<HopperBulkKernel, kWarpgroupClasses>(size_class, EngineKind::warpgroup);
+    return describe_kernel<HopperBulkKernel, kWarpgroupClasses>(size_class);
 }
 
 } // namespace og::cuda

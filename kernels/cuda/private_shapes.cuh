@@ -20,23 +20,24 @@ using PortableBulkKernel =
 
 // For large batches on Hopper, in the classes whose matrices and table fit in shared memory.
 struct WarpgroupTuning {
+    EngineKind form;
     unsigned warpgroups, resident_blocks, chunk;
     bool overlap;
 };
 
 constexpr WarpgroupTuning kWarpgroupTunings[] = {
-    {2, 3, 3, false},
-    {2, 2, 3, false},
-    {3, 1, 3, false},
-    {2, 1, 3, true},
+    {EngineKind::warpgroup_words, 2, 1, 5, false},
+    {EngineKind::warpgroup_words, 2, 1, 3, true},
+    {EngineKind::warpgroup_halves, 2, 1, 4, true},
+    {EngineKind::warpgroup_halves, 2, 1, 3, true},
 };
 constexpr unsigned kWarpgroupClasses = sizeof(kWarpgroupTunings) / sizeof(kWarpgroupTunings[0]);
 
 template <unsigned kClass>
 using HopperBulkKernel = PrivateKernel<
     kClass,
-    WarpgroupEngine<kClass, kWarpgroupTunings[kClass].warpgroups, kWarpgroupTunings[kClass].chunk,
-                    kWarpgroupTunings[kClass].overlap>,
+    WarpgroupEngine<kClass, kWarpgroupTunings[kClass].form, kWarpgroupTunings[kClass].warpgroups,
+                    kWarpgroupTunings[kClass].chunk, kWarpgroupTunings[kClass].overlap>,
     SlidingWindow, kWarpgroupTunings[kClass].resident_blocks>;
 
 } // namespace og::cuda

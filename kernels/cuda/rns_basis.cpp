@@ -21,7 +21,7 @@ const Words &all_moduli()
     static const Words moduli = [] {
         constexpr u32 kStep = 1U << 16;
         Words found;
-        for (u32 candidate = kModulusCeiling - kStep + 1;
+        for (u32 candidate = kModulusCeiling - 1;
              found.size() < size_t{2} * kSizeClasses[kPrivateClasses - 1].channels;
              candidate -= kStep)
             if (is_prime(candidate))

@@ -26,7 +26,6 @@ constexpr bool fits_in_word(double residue)
 }
 
 static_assert(fits_in_word(reduced(kLimitInA * kLimitInA)));
-static_assert(reduced(reduced(kLimitInA * kLimitInA)) <= kLimitInA, "a quotient digit");
 static_assert(kLimitAfterExtension <= kLimitInA);
 static_assert(reduced(reduced(kLimitInB * kLimitInB) + kLimitAfterExtension) <= kLimitInB + 1,
               "the split engine's result in B, before it is trimmed");
@@ -38,49 +37,60 @@ static_assert(fits_in_word(kLimitInB + 1));
 constexpr double kInputLimit = kLimitInA * kModulusCeiling;
 constexpr double kTopByteLimit = kInputLimit / (1U << 24);
 
-// The most that the inputs can make of one weight each.
-template <class Weight>
-double largest_sum(const MatrixRow &row, bool high_half, Weight weight)
-{
-    double sum = 0;
-    for (size_t j = 0; j < row.size(); j++)
-        sum += 255.0 * weight(j, 0) + (high_half ? kTopByteLimit : 255) * weight(j, 1);
-    return sum;
-}
+// The most that the inputs can make of weight(input, byte), with each output byte's sums apart.
+class LargestSums {
+  public:
+    template <class Weight>
+    LargestSums(size_t inputs, EngineKind engine, Weight weight)
+    {
+        const size_t width = input_bytes(engine);
+        for (size_t j = 0; j < inputs; j++)
+            for (size_t k = 0; k < 4; k++)
+                of_half_[k / width] += (k == 3 ? kTopByteLimit : 255) * weight(j, k % width);
+    }
 
-template <class Weight>
-double largest_total(const MatrixRow &row, Weight weight)
-{
-    return largest_sum(row, false, weight) + 65536 * largest_sum(row, true, weight);
-}
+    double lower() const { return of_half_[0]; }
+    double upper() const { return of_half_[1]; } // zero where inputs enter whole
+    double total() const { return lower() + 65536 * upper(); }
 
-double largest_total(const MatrixRow &row)
-{
-    return largest_total(row, [&](size_t j, size_t k) { return row[j][k]; });
-}
+  private:
+    double of_half_[2] = {};
+};
 
-// Follows combine().
-bool partial_sums_fit(const MatrixRow &row, unsigned channels)
-{
-    const auto sum = [&](bool high_half, unsigned byte) {
-        return largest_sum(row, high_half,
-                           [&](size_t j, size_t k) { return row[j][k] >> 8 * byte & 255; });
-    };
-    const double low = sum(false, 0) + 256 * sum(false, 1);
-    const double middle = sum(false, 2) + sum(true, 0) + 256 * (sum(false, 3) + sum(true, 1));
-    const double high = sum(true, 2) + 256 * sum(true, 3);
-    return high < kRadix && (channels > kNarrowSumChannels || std::max(low, middle) < kRadix);
-}
+// The three 32-bit words that hold a row's sums, worth 1, 2^16 and 2^32.
+struct PartialSums {
+    PartialSums(const MatrixRow &row, EngineKind engine)
+    {
+        const LargestSums of_low(row.size(), engine,
+                                 [&](size_t j, size_t k) { return row[j][k] & 0xffff; });
+        const LargestSums of_high(row.size(), engine,
+                                  [&](size_t j, size_t k) { return row[j][k] >> 16; });
+        low = of_low.lower();
+        middle = of_high.lower() + of_low.upper();
+        high = of_high.upper();
+    }
 
-const char *broken_by_extension(const std::vector<MatrixRow> &rows, const Base &base)
+    double total() const { return low + 65536 * (middle + 65536 * high); }
+
+    double low, middle, high;
+};
+
+const char *broken_by_extension(const std::vector<MatrixRow> &rows, const Base &base,
+                                EngineKind engine)
 {
+    const double divisor = engine == EngineKind::warpgroup_words ? 65536 : kRadix;
     for (size_t i = 0; i < rows.size(); i++) {
-        // The split engine adds alpha * wrap, with alpha below twice the number of channels.
         const double m = base[i].modulus();
-        const double total = largest_total(rows[i]) + 2.0 * static_cast<double>(base.size()) * m;
-        if (total / kRadix + m > kLimitAfterExtension * m)
+        PartialSums sums(rows[i], engine);
+        if (engine == EngineKind::split) {
+            // Room for alpha, which is below twice the number of channels, times a 16-bit half.
+            sums.low += 2.0 * static_cast<double>(base.size()) * 65536;
+            sums.middle += 2.0 * static_cast<double>(base.size()) * 65536;
+        }
+        if (sums.total() / divisor + m + 65536 > kLimitAfterExtension * m)
             return "an extension's sum is too large to reduce";
-        if (!partial_sums_fit(rows[i], static_cast<unsigned>(base.size())))
+        if (base.size() <= kNarrowSumChannels &&
+            std::max(sums.low, sums.middle + 65536 + m) >= kRadix)
             return "an extension's partial sums overflow";
     }
     return nullptr;
@@ -98,15 +108,17 @@ double split_alpha_error(const Base &b)
 }
 
 // A fraction f stands for some integer over b, so its own rounding error can be recovered.
-double warpgroup_alpha_error(const Base &b, const MatrixRow &fractions)
+double warpgroup_alpha_error(const Base &b, const MatrixRow &fractions, EngineKind engine)
 {
-    if (!partial_sums_fit(fractions, static_cast<unsigned>(b.size())) ||
-        largest_total(fractions) / kRadix + 1 >= kInputLimit)
+    const PartialSums sums(fractions, engine);
+    if (std::max(sums.low, sums.middle + 2 * 65536) >= kRadix ||
+        sums.total() / kRadix + 1 >= kInputLimit)
         return 1;
-    return largest_total(fractions, [&](size_t j, size_t k) {
+    const LargestSums error(b.size(), engine, [&](size_t j, size_t k) {
         const auto excess = static_cast<std::int32_t>(fractions[j][k] * b[j].modulus());
         return std::abs(static_cast<double>(excess)) / b[j].modulus() / kRadix;
     });
+    return error.total() + 1.0 / 65536;
 }
 
 double bits_of(const Base &base)
@@ -133,12 +145,12 @@ const char *broken_bound(const RnsBasis &basis, EngineKind engine, const Extensi
 
     const double error = engine == EngineKind::split
                              ? split_alpha_error(basis.b)
-                             : warpgroup_alpha_error(basis.b, extensions.alpha);
+                             : warpgroup_alpha_error(basis.b, extensions.alpha, engine);
     if (error + 1 / growth >= 0.5)
         return "alpha may be rounded wrongly";
 
-    const char *broken = broken_by_extension(extensions.to_b, basis.b);
-    return broken != nullptr ? broken : broken_by_extension(extensions.to_a, basis.a);
+    const char *broken = broken_by_extension(extensions.to_b, basis.b, engine);
+    return broken != nullptr ? broken : broken_by_extension(extensions.to_a, basis.a, engine);
 }
 
 } // namespace og::cuda

@@ -1,4 +1,7 @@
 // Arithmetic in one channel. Nothing here branches; operands may be secret, moduli are public.
+//
+// A multiplication with a 64-bit result occupies a warp scheduler for four cycles, during which the
+// tensor core stands still as well. Everything else takes one. Hence the care to avoid them.
 #ifndef OG_CUDA_RNS_CHANNEL_CUH
 #define OG_CUDA_RNS_CHANNEL_CUH
 
@@ -16,15 +19,21 @@ OG_DEVICE Residue select(u32 mask, Residue if_set, Residue if_clear)
     return {select(mask, if_set.a, if_clear.a), select(mask, if_set.b, if_clear.b)};
 }
 
-// t / 2^32 mod m, below t / 2^32 + m. For m = 1 mod 2^16, -1 / m is m - 2 mod 2^32.
+// t / 2^32 mod m, below t / 2^32 + m. For m = -1 mod 2^16, -1 / m is m + 2 mod 2^32.
 OG_DEVICE u32 reduce(u64 t, u32 m)
 {
-    return static_cast<u32>(multiply_add(static_cast<u32>(t) * (m - 2), m, t) >> 32);
+    return static_cast<u32>(multiply_add(static_cast<u32>(t) * (m + 2), m, t) >> 32);
 }
 
 OG_DEVICE u32 reduce_product(u32 x, u32 y, u32 m)
 {
     return reduce(product(x, y), m);
+}
+
+// high + low / 2^16 mod m, below high + low / 2^16 + m. 1 / 2^16 is (m + 1) / 2^16.
+OG_DEVICE u32 fold(u32 low, u32 high, u32 m)
+{
+    return (low & 0xffff) * ((m + 2) >> 16) + (high + (low >> 16));
 }
 
 // x - m if that is not negative, else x. Compilers make this a minimum, not a branch.
@@ -34,37 +43,39 @@ OG_DEVICE u32 trim(u32 x, u32 m)
     return less < x ? less : x;
 }
 
-// Step 1 of a product: this channel's digit of the Montgomery quotient, below 2a.
-OG_DEVICE u32 quotient_digit(u32 x, u32 y, u32 quotient_factor, u32 a)
-{
-    return reduce_product(reduce_product(x, y, a), quotient_factor, a);
-}
-
-// What the tensor cores leave for one channel: for the low and the high 16 bits of the inputs, one
-// sum per byte of the matrix entries.
-struct ByteSums {
-    u32 low[4], high[4];
+// A constant c with floor(c * 2^32 / m), for Shoup's multiplication.
+struct Multiplier {
+    u32 value, ratio;
 };
 
-template <unsigned kChannels>
-OG_DEVICE u64 combine(const ByteSums &sums)
+// x * c mod m, below 2m for any x.
+OG_DEVICE u32 scale(u32 x, Multiplier c, u32 m)
 {
-    const u32 *low = sums.low;
-    const u32 *high = sums.high;
-    if constexpr (kChannels <= kNarrowSumChannels) {
-        const u32 bottom = low[0] + (low[1] << 8);
-        const u32 middle = low[2] + high[0] + ((low[3] + high[1]) << 8);
-        const u32 top = high[2] + (high[3] << 8);
-#if JH == 2
-        const u32 carried = middle + (bottom >> 16);
-        return u64{top + (carried >> 16)} << 32 | permute_bytes(bottom, carried, 0x5410);
-#else
-        return multiply_add(middle, 1U << 16, u64{top} << 32 | bottom);
-#endif
-    } else {
-        return (static_cast<u64>(high[2] + (high[3] << 8)) << 32 | low[0]) + (u64{low[1]} << 8) +
-               (u64{low[2] + high[0]} << 16) + (u64{low[3] + high[1]} << 24);
-    }
+    return x * c.value - multiply_high(x, c.ratio) * m;
+}
+
+// What the tensor cores leave for one channel: a sum for each byte of the matrix entries.
+struct ByteSums {
+    u32 byte[4];
+
+    OG_DEVICE u32 low() const { return byte[0] + (byte[1] << 8); }
+    OG_DEVICE u32 high() const { return byte[2] + (byte[3] << 8); }
+};
+
+// With inputs split into 16-bit halves there are two such sets. Their total, plus `extra_low` and
+// 2^16 * `extra_high`, over 2^32 mod m.
+template <unsigned kChannels>
+OG_DEVICE u32 reduce_halves(const ByteSums &lower, const ByteSums &upper, u32 m, u32 extra_low = 0,
+                            u32 extra_high = 0)
+{
+    const u32 at_16 = lower.byte[2] + upper.byte[0] + extra_high;
+    const u32 at_24 = lower.byte[3] + upper.byte[1];
+    if constexpr (kChannels <= kNarrowSumChannels)
+        return fold(fold(lower.low() + extra_low, at_16 + (at_24 << 8), m), upper.high(), m);
+    else
+        return reduce((u64{upper.high()} << 32 | (lower.byte[0] + extra_low)) +
+                          (u64{lower.byte[1]} << 8) + (u64{at_16} << 16) + (u64{at_24} << 24),
+                      m);
 }
 
 } // namespace og::cuda

@@ -41,7 +41,7 @@ class SecretField {
     u32 reduce(u64 t) const
     {
         const u32 m = field_.modulus();
-        const u32 quotient = static_cast<u32>(t) * (m - 2);
+        const u32 quotient = static_cast<u32>(t) * (m + 2);
         const u64 less = ((t + u64{quotient} * m) >> 32) - m;
         return static_cast<u32>(less) + (m & og_ct_mask_of_bit(static_cast<u32>(less >> 63)));
     }
@@ -73,14 +73,16 @@ void fill_remainder(u32 *out, const RnsBasis &basis, const std::vector<u32> &div
 }
 
 // Returns a mask: whether any factor is zero.
-u32 fill_quotient_factors(u32 *out, const RnsBasis &basis, const u32 *prime)
+u32 fill_quotient_factors(u32 *out, u32 *ratios, const RnsBasis &basis, const u32 *prime)
 {
     u32 any_zero = 0;
     for (size_t i = 0; i < basis.a.size(); i++) {
         const PrimeField a = basis.a[i];
         const SecretField field(a);
-        const u32 rest = a.negative(a.times(a.radix(2), a.inverse(basis.a_cofactors[i])));
+        const u32 rest = a.negative(a.times(a.radix(), a.inverse(basis.a_cofactors[i])));
         out[i] = field.times(field.inverse(field.residue(prime, basis.size.prime_words)), rest);
+        // factor * R less its remainder is an exact multiple of a, so -1 / a mod R divides it.
+        ratios[i] = field.times(out[i], a.radix(2)) * (a.modulus() + 2);
         any_zero |= og_ct_mask_if_zero(out[i]);
     }
     return any_zero;
@@ -156,7 +158,8 @@ bool private_key_fill(const RnsBasis &basis, const og_rsa_words &key, u32 *image
         const og_key_half &half = key.halves[side];
         u32 *out = image + layout.halves + side * layout.half_words;
 
-        unusable |= fill_quotient_factors(out + layout.quotient_factor, basis, half.prime);
+        unusable |= fill_quotient_factors(out + layout.quotient_factor, out + layout.quotient_ratio,
+                                          basis, half.prime);
         fill_residues(out + layout.prime, basis.b, half.prime, words);
         fill_remainder(out + layout.one, basis, basis.radix_words, half.prime);
         fill_remainder(out + layout.cube, basis, basis.radix_cubed_words, half.prime);

@@ -18,7 +18,19 @@ constexpr SizeClass kSizeClasses[] = {
 };
 constexpr unsigned kPrivateClasses = sizeof(kSizeClasses) / sizeof(kSizeClasses[0]);
 
-// Every channel modulus is a prime of the form k * 2^16 + 1 in this range.
+enum class EngineKind {
+    split,
+    warpgroup_halves,
+    warpgroup_words,
+};
+
+// Residues enter the tensor cores whole, or as two halves that share the matrix entries.
+OG_HOST_DEVICE constexpr unsigned input_bytes(EngineKind engine)
+{
+    return engine == EngineKind::warpgroup_words ? 4 : 2;
+}
+
+// Every channel modulus is a prime of the form k * 2^16 - 1 in this range.
 constexpr u32 kModulusFloor = 1U << 30;
 constexpr u32 kModulusCeiling = 23170U << 16; // 2^30.5
 
@@ -45,7 +57,8 @@ struct KeyLayout {
     unsigned halves;
 
     // Within a half. A number in residues is `channels` words in A, then as many in B.
-    unsigned quotient_factor; // -2^64 / (N * MA / a) mod a, in A only; never zero
+    unsigned quotient_factor; // -2^32 / (N * MA / a) mod a, in A only; never zero
+    unsigned quotient_ratio;  // that times 2^32 / a, rounded down
     unsigned prime;           // N, in B only
     unsigned one;             // MA mod N
     unsigned cube;            // MA^3 mod N
@@ -60,10 +73,10 @@ struct KeyLayout {
     constexpr explicit KeyLayout(SizeClass size)
         : steps(32 * size.prime_words + (32 * size.prime_words + kWindowBits - 1) / kWindowBits),
           e(0), top_shift(2), reciprocal(3), modulus(4), halves(modulus + 2 * size.prime_words + 1),
-          quotient_factor(0), prime(size.channels), one(prime + size.channels),
-          cube(one + 2 * size.channels), coefficient(cube + 2 * size.channels),
-          other_prime(coefficient + 2 * size.channels), exponent(other_prime + size.prime_words),
-          schedule(exponent + size.prime_words + 1),
+          quotient_factor(0), quotient_ratio(size.channels), prime(2 * size.channels),
+          one(prime + size.channels), cube(one + 2 * size.channels),
+          coefficient(cube + 2 * size.channels), other_prime(coefficient + 2 * size.channels),
+          exponent(other_prime + size.prime_words), schedule(exponent + size.prime_words + 1),
           half_words(schedule + steps / kStepsPerWord + 2), words(halves + 2 * half_words)
     {
     }

@@ -6,9 +6,16 @@
 namespace og::cuda {
 namespace {
 
-std::array<u32, 2> byte_weights(PrimeField field, u32 weight)
+Weights byte_weights(PrimeField field, u32 weight)
 {
-    return {weight, field.times(weight, 256)};
+    return {weight, field.times(weight, 1U << 8), field.times(weight, 1U << 16),
+            field.times(weight, 1U << 24)};
+}
+
+// What an engine divides an extension's sum by as it reduces it.
+u32 sum_divisor(PrimeField field, EngineKind engine)
+{
+    return engine == EngineKind::warpgroup_words ? 1U << 16 : field.radix();
 }
 
 u32 rounded_quotient(u64 dividend, u32 divisor)
@@ -40,16 +47,17 @@ Channel channel_constants(const RnsBasis &basis, EngineKind engine, size_t i)
     channel.b_scale = b.times(b.radix(), scale_in_b(basis, engine, i));
     channel.product_factor =
         b.times(b.times(b.radix(2), basis.b_cofactors[i]), b.inverse(base_product(basis.a, b)));
-    channel.wrap = a.negative(a.times(a.radix(), base_product(basis.b, a)));
+    channel.wrap = a.negative(a.times(sum_divisor(a, engine), base_product(basis.b, a)));
     return channel;
 }
 
-// Gives q * scale * R^2 / MA, which two reductions and the prime turn into q * N * scale / MA.
+// Reduced, this gives q * scale * R / MA, and a product with the prime then q * N * scale / MA.
 MatrixRow row_to_b(const RnsBasis &basis, EngineKind engine, size_t j)
 {
     const PrimeField b = basis.b[j];
-    const u32 factor = b.times(b.times(scale_in_b(basis, engine, j), b.radix(2)),
-                               b.inverse(base_product(basis.a, b)));
+    const u32 factor =
+        b.times(b.times(scale_in_b(basis, engine, j), b.times(b.radix(), sum_divisor(b, engine))),
+                b.inverse(base_product(basis.a, b)));
     MatrixRow row;
     for (const u32 cofactor : base_cofactors(basis.a, b))
         row.push_back(byte_weights(b, b.times(cofactor, factor)));
@@ -57,16 +65,15 @@ MatrixRow row_to_b(const RnsBasis &basis, EngineKind engine, size_t j)
 }
 
 // Each byte of an input stands for some multiple of MB / b; `digits` lists those multiples.
-MatrixRow row_to_a(const RnsBasis &basis, const MatrixRow &digits, size_t i)
+MatrixRow row_to_a(const RnsBasis &basis, EngineKind engine, const MatrixRow &digits, size_t i)
 {
     const PrimeField a = basis.a[i];
-    const u32 radix = a.radix();
+    const u32 divisor = sum_divisor(a, engine);
     const std::vector<u32> cofactors = base_cofactors(basis.b, a);
-    MatrixRow row;
-    for (size_t j = 0; j < cofactors.size(); j++) {
-        const u32 unit = a.times(cofactors[j], radix);
-        row.push_back({a.times(unit, digits[j][0]), a.times(unit, digits[j][1])});
-    }
+    MatrixRow row = digits;
+    for (size_t j = 0; j < row.size(); j++)
+        for (u32 &weight : row[j])
+            weight = a.times(a.times(cofactors[j], divisor), weight);
     return row;
 }
 
@@ -79,30 +86,29 @@ Extensions list_extensions(const RnsBasis &basis, EngineKind engine,
         const PrimeField b = basis.b[j];
         const u32 digit = b.inverse(b.times(scale_in_b(basis, engine, j), basis.b_cofactors[j]));
         digits.push_back(byte_weights(b, digit));
+        Weights &fractions = extensions.alpha.emplace_back();
         if (engine == EngineKind::split)
-            extensions.alpha.push_back(
-                {rounded_quotient(u64{1} << kWrapWeightShift, b.modulus()), 0});
+            fractions[0] = rounded_quotient(u64{1} << kWrapWeightShift, b.modulus());
         else
-            extensions.alpha.push_back({rounded_quotient(u64{digits[j][0]} << 32, b.modulus()),
-                                        rounded_quotient(u64{digits[j][1]} << 32, b.modulus())});
+            for (size_t k = 0; k < fractions.size(); k++)
+                fractions[k] = rounded_quotient(u64{digits[j][k]} << 32, b.modulus());
     }
     for (size_t i = 0; i < channels.size(); i++) {
         extensions.to_b.push_back(row_to_b(basis, engine, i));
-        extensions.to_a.push_back(row_to_a(basis, digits, i));
-        if (engine == EngineKind::warpgroup)
+        extensions.to_a.push_back(row_to_a(basis, engine, digits, i));
+        if (engine != EngineKind::split)
             extensions.to_a[i].push_back(byte_weights(basis.a[i], channels[i].wrap));
     }
     return extensions;
 }
 
-// `position` counts the bytes of the inputs' halves, two to an input.
-u8 entry_byte(const MatrixRow &row, size_t position, size_t byte)
+u8 entry_byte(const MatrixRow &row, size_t input, size_t input_byte, size_t byte)
 {
-    return position / 2 < row.size() ? static_cast<u8>(row[position / 2][position % 2] >> 8 * byte)
-                                     : 0;
+    return input < row.size() ? static_cast<u8>(row[input][input_byte] >> 8 * byte) : 0;
 }
 
-// byte_at(upper, position) gives the entry in row g, or with `upper` in row g + 8.
+// byte_at(upper, position) gives the entry in row g, or with `upper` in row g + 8. `position`
+// counts the bytes of the inputs' halves, two to an input.
 template <class Entry>
 Words4 split_fragment(SplitShape shape, size_t step, size_t lane, Entry byte_at)
 {
@@ -127,35 +133,38 @@ std::vector<Words4> lay_out_split(SizeClass size, const Extensions &extensions)
             const MatrixRow &row = (*rows)[channel < size.channels ? channel : size.channels - 1];
             fragments.push_back(
                 split_fragment(shape, step, lane, [&](size_t upper, size_t position) {
-                    return entry_byte(row, position, 2 * byte_pair + upper);
+                    return entry_byte(row, position / 2, position % 2, 2 * byte_pair + upper);
                 }));
         }
     }
     // Row g has the products worth 2^16, and row g + 8 those worth 2^8.
     const auto wrap_byte = [&](size_t upper, size_t position) {
         const size_t byte = 2 - upper - position % 2;
-        return entry_byte(extensions.alpha, position - position % 2, byte);
+        return entry_byte(extensions.alpha, position / 2, 0, byte);
     };
     for (size_t i = 0; i < size_t{shape.steps} * kWarp; i++)
         fragments.push_back(split_fragment(shape, i / kWarp, i % kWarp, wrap_byte));
     return fragments;
 }
 
-// The 16 columns of one share in one step; rows[t] is lane t's output.
-void lay_out_share(u8 *tiles, const std::array<const MatrixRow *, 4> &rows, size_t step)
+// The 16 columns of one quad in one step; rows[t] is lane t's output.
+void lay_out_quad(u8 *tiles, const std::array<const MatrixRow *, 4> &rows, size_t step,
+                  size_t width)
 {
     for (size_t column = 0; column < 16; column++) {
         for (size_t k = 0; k < kColumnBytes; k++) {
-            const size_t input = 4 * (4 * step + k / 16 * 2 + k % 4 / 2) + k % 16 / 4;
+            // Lane k % 16 / 4 supplies this byte, as the position-th of all that it holds.
+            const size_t position = 8 * step + k / 16 * 4 + k % 4;
             tiles[(column / 8 * 2 + k / 16) * kTileBytes + column % 8 * 16 + k % 16] =
-                entry_byte(*rows[column % 8 / 2], 2 * input + k % 2, column / 8 * 2 + column % 2);
+                entry_byte(*rows[column % 8 / 2], position / width * 4 + k % 16 / 4,
+                           position % width, column / 8 * 2 + column % 2);
         }
     }
 }
 
-std::vector<Words4> lay_out_warpgroup(SizeClass size, const Extensions &extensions)
+std::vector<Words4> lay_out_warpgroup(SizeClass size, EngineKind form, const Extensions &extensions)
 {
-    const WarpgroupShape shape(size);
+    const WarpgroupShape shape(size, form);
     std::vector<Words4> image(shape.bytes() / sizeof(Words4));
     u8 *bytes = reinterpret_cast<u8 *>(image.data());
     const MatrixRow *alpha = &extensions.alpha;
@@ -163,12 +172,12 @@ std::vector<Words4> lay_out_warpgroup(SizeClass size, const Extensions &extensio
     for (unsigned step = 0; step < shape.steps; step++) {
         for (unsigned to_a = 0; to_a < 2; to_a++) {
             const MatrixRow *rows = (to_a != 0 ? extensions.to_a : extensions.to_b).data();
-            for (unsigned share = 0; share < shape.shares; share++, rows += 4)
-                lay_out_share(bytes + shape.offset(to_a, share, step),
-                              {rows, rows + 1, rows + 2, rows + 3}, step);
+            for (unsigned quad = 0; quad < shape.quads; quad++, rows += 4)
+                lay_out_quad(bytes + shape.offset(to_a, quad, step),
+                             {rows, rows + 1, rows + 2, rows + 3}, step, input_bytes(form));
         }
-        lay_out_share(bytes + shape.offset(1, shape.shares, step), {alpha, alpha, alpha, alpha},
-                      step);
+        lay_out_quad(bytes + shape.offset(1, shape.quads, step), {alpha, alpha, alpha, alpha}, step,
+                     input_bytes(form));
     }
     return image;
 }
@@ -181,7 +190,7 @@ EngineTables::EngineTables(const RnsBasis &basis, EngineKind engine)
         channels.push_back(channel_constants(basis, engine, i));
     extensions = list_extensions(basis, engine, channels);
     matrices = engine == EngineKind::split ? lay_out_split(basis.size, extensions)
-                                           : lay_out_warpgroup(basis.size, extensions);
+                                           : lay_out_warpgroup(basis.size, engine, extensions);
 }
 
 } // namespace og::cuda

@@ -9,17 +9,13 @@
 
 namespace og::cuda {
 
-enum class EngineKind {
-    split,
-    warpgroup,
-};
-
-// For one output: what bytes 0 and 1 of each input's 16-bit halves are multiplied by.
-using MatrixRow = std::vector<std::array<u32, 2>>;
+// For one output: what each byte of each input, or of each of its halves, is multiplied by.
+using Weights = std::array<u32, 4>;
+using MatrixRow = std::vector<Weights>;
 
 struct Extensions {
     std::vector<MatrixRow> to_b, to_a;
-    // Split engine: the 16-bit weights, in entry 0. Warpgroup engine: fractions of 2^32.
+    // Split engine: the 16-bit weights, in entry 0. Warpgroup engines: fractions of 2^32.
     MatrixRow alpha;
 };
 

@@ -1,4 +1,4 @@
-// Two ways to x = u * v^(d - 1) for a secret d. Both run the same products for every d of a size
+// Two ways to v = u * v^(d - 1) for a secret d. Both run the same products for every d of a size
 // class; d only picks operands, by masks and by table rows that share their banks.
 #ifndef OG_CUDA_RSA_EXPONENT_CUH
 #define OG_CUDA_RSA_EXPONENT_CUH
@@ -7,16 +7,58 @@
 
 namespace og::cuda {
 
+// A place to keep one number. In memory each thread has its own words, on its own bank.
+template <class Halves>
+class MemoryShelf {
+  public:
+    OG_DEVICE MemoryShelf(u32 *memory, unsigned index)
+        : words_(memory + (index * 2 * Halves::kShare * Halves::kThreads + thread_index()))
+    {
+    }
+    OG_DEVICE Residue operator()(size_t share) const
+    {
+        return {words_[2 * share * Halves::kThreads], words_[(2 * share + 1) * Halves::kThreads]};
+    }
+    OG_DEVICE void store(const typename Halves::Number &x) const
+    {
+        OG_UNROLL
+        for (size_t i = 0; i < Halves::kShare; i++) {
+            words_[2 * i * Halves::kThreads] = x[i].a;
+            words_[(2 * i + 1) * Halves::kThreads] = x[i].b;
+        }
+    }
+
+  private:
+    u32 *words_;
+};
+
+template <class Halves>
+class RegisterShelf {
+  public:
+    OG_DEVICE RegisterShelf(u32 * /*memory*/, unsigned /*index*/) {}
+    OG_DEVICE Residue operator()(size_t share) const { return number_[share]; }
+    OG_DEVICE void store(const typename Halves::Number &x)
+    {
+        Halves::assign(number_, [&](unsigned i) { return x[i]; });
+    }
+
+  private:
+    typename Halves::Number number_ = {};
+};
+
 // Right to left, for the shortest wait: of two rows, one squares v while the other multiplies into
 // u. That is one product's time per bit, and twice the work.
 struct PairedChains {
     static constexpr unsigned kRowsPerHalf = 2;
     static constexpr unsigned kTableNumbers = 0;
-    static constexpr unsigned kStashNumbers = 0;
+    static constexpr bool kShelvesInStash = false;
+
+    template <class Halves>
+    using Shelf = RegisterShelf<Halves>;
 
     template <class Halves>
     static OG_DEVICE void raise(const Halves &halves, typename Halves::Number &v,
-                                const typename Halves::Number &u, u32 * /*table*/, u32 * /*stash*/)
+                                const Shelf<Halves> &u, u32 * /*table*/)
     {
         static_assert(Halves::kShare == 1, "rows 2i and 2i + 1 must be neighbouring lanes");
         const unsigned lane = thread_index() % kWarp;
@@ -28,7 +70,7 @@ struct PairedChains {
         Residue owed = one;
         u32 bits = 0;
         u32 next_bits = exponent[0];
-        v[0] = select(multiplies, u[0], v[0]);
+        v[0] = select(multiplies, u(0), v[0]);
         OG_NO_UNROLL
         for (unsigned i = 0; i < 32 * Halves::kWords; i++) {
             if (i % 32 == 0) {
@@ -51,41 +93,16 @@ struct PairedChains {
 struct SlidingWindow {
     static constexpr unsigned kRowsPerHalf = 1;
     static constexpr unsigned kTableNumbers = kWindowEntries;
-    static constexpr unsigned kStashNumbers = 1;
+    static constexpr bool kShelvesInStash = true;
 
-    // One number, spread so that each thread has its own words, on its own bank.
     template <class Halves>
-    class Shelf {
-      public:
-        OG_DEVICE Shelf(u32 *memory, unsigned index)
-            : words_(memory + (index * 2 * Halves::kShare * Halves::kThreads + thread_index()))
-        {
-        }
-        OG_DEVICE Residue operator()(size_t share) const
-        {
-            return {words_[2 * share * Halves::kThreads],
-                    words_[(2 * share + 1) * Halves::kThreads]};
-        }
-        OG_DEVICE void store(const typename Halves::Number &x) const
-        {
-            OG_UNROLL
-            for (size_t i = 0; i < Halves::kShare; i++) {
-                words_[2 * i * Halves::kThreads] = x[i].a;
-                words_[(2 * i + 1) * Halves::kThreads] = x[i].b;
-            }
-        }
-
-      private:
-        u32 *words_;
-    };
+    using Shelf = MemoryShelf<Halves>;
 
     template <class Halves>
     static OG_DEVICE void raise(const Halves &halves, typename Halves::Number &v,
-                                const typename Halves::Number &u, u32 *table, u32 *stash)
+                                const Shelf<Halves> &u, u32 *table)
     {
         using Row = Shelf<Halves>;
-        const Row saved_u(stash, block_index());
-        saved_u.store(u);
 
         // The last row holds v^2 until the last power replaces it.
         const Row square(table, kWindowEntries - 1);
@@ -101,9 +118,7 @@ struct SlidingWindow {
 
         Halves::assign(v, [&](unsigned i) { return halves.constant(i, Halves::kKey.one); });
         follow_schedule(halves, v, table);
-        halves.multiply(v, saved_u);
-        const typename Halves::Number zero = {};
-        saved_u.store(zero);
+        halves.multiply(v, u);
     }
 
   private:

@@ -15,8 +15,8 @@ class Halves {
     static constexpr unsigned kChannels = Bench::kChannels;
     static constexpr unsigned kShare = Engine::kShare;
     static constexpr unsigned kThreads = Engine::kThreads;
-    // A thread's shares are either all of one row, or each of its own.
-    static constexpr unsigned kRowsPerThread = Engine::kRows * 4 == kThreads ? 1 : kShare;
+    // Share i belongs to the same row as share i % kRowsPerThread.
+    static constexpr unsigned kRowsPerThread = Engine::kRowsPerThread;
 
     using Number = Residue[kShare];
 
@@ -29,10 +29,15 @@ class Halves {
     OG_DEVICE void set_primes()
     {
         OG_UNROLL
-        for (unsigned i = 0; i < kShare; i++) {
-            const u32 *half = key_half(i) + Engine::channel(i);
-            engine_.set_prime(i, half[kKey.quotient_factor], half[kKey.prime]);
-        }
+        for (unsigned i = 0; i < kShare; i++)
+            engine_.set_prime(i, quotient_factor(i),
+                              (key_half(i) + kKey.prime)[Engine::channel(i)]);
+    }
+
+    // False where only spare places would take part in this thread's products.
+    OG_DEVICE bool is_needed() const
+    {
+        return bench_.is_real(Engine::first_coupled_row() / (2 * kRowsPerHalf));
     }
 
     OG_DEVICE const u32 *key_half(unsigned share) const
@@ -64,11 +69,10 @@ class Halves {
     {
         engine_.multiply(x, y);
     }
-    OG_DEVICE void multiply_by(Number &x, const Number &y) const
+    OG_DEVICE void square(Number &x) const
     {
-        multiply(x, [&](unsigned i) { return y[i]; });
+        multiply(x, [&](unsigned i) { return x[i]; });
     }
-    OG_DEVICE void square(Number &x) const { multiply_by(x, x); }
     OG_DEVICE void multiply_by_constant(Number &x, unsigned offset) const
     {
         multiply(x, [&](unsigned i) { return constant(i, offset); });
@@ -105,14 +109,15 @@ class Halves {
     }
 
     // x = base^(e - 1), both in Montgomery form. Keys with other exponents share the loop.
-    OG_DEVICE void raise_to_public(Number &x, const Number &base) const
+    template <class Shelf>
+    OG_DEVICE void raise_to_public(Number &x, const Shelf &base) const
     {
         unsigned bit = 63;
         while (bit > 0 && (batch_.blinding_bits >> bit & 1) == 0)
             bit--;
         const auto base_or_one = [&](unsigned i) {
             const u32 wanted = bench_.key(operation(i))[kKey.e + bit / 32] >> bit % 32 & 1;
-            return select(mask_of_bit(wanted), base[i], constant(i, kKey.one));
+            return select(mask_of_bit(wanted), base(i), constant(i, kKey.one));
         };
 
         assign(x, base_or_one);
@@ -136,17 +141,19 @@ class Halves {
 
     // For Bench::judge: offset + (y - x) / N in each channel of A. They agree on a number below
     // twice the offset exactly when x = y mod N.
-    OG_DEVICE void post_difference(const Number &x, const Number &y, u32 offset) const
+    template <class Shelf>
+    OG_DEVICE void post_difference(const Number &x, const Shelf &y, u32 offset) const
     {
         OG_UNROLL
         for (unsigned i = 0; i < kShare; i++) {
             const u32 a = engine_.moduli(i).a;
-            const u32 factor = key_half(i)[kKey.quotient_factor + Engine::channel(i)];
-            const u32 difference = trim(x[i].a, a) + a - trim(y[i].a, a);
-            const u32 multiple = quotient_digit(difference, factor, constants(i).cofactor, a);
+            const Multiplier factor = quotient_factor(i);
+            const u32 difference = trim(x[i].a, a) + a - trim(y(i).a, a);
+            const u32 multiple =
+                reduce_product(scale(difference, factor, a), constants(i).cofactor, a);
             post(i, trim(trim(multiple, a) + offset, a));
             // A wiped key would make every difference look like zero.
-            if (factor == 0)
+            if (factor.value == 0)
                 bench_.fail(operation(i));
         }
     }
@@ -155,6 +162,12 @@ class Halves {
     static OG_DEVICE unsigned operation(unsigned share)
     {
         return Engine::row(share) / (2 * kRowsPerHalf);
+    }
+
+    OG_DEVICE Multiplier quotient_factor(unsigned share) const
+    {
+        const u32 *words = key_half(share) + Engine::channel(share);
+        return {words[kKey.quotient_factor], words[kKey.quotient_ratio]};
     }
 
     OG_DEVICE const Channel &constants(unsigned share) const

@@ -11,6 +11,7 @@ template <unsigned kClass, class Engine, class Exponentiation, unsigned kBlocksP
 class PrivateKernel {
   public:
     static constexpr unsigned kSizeClass = kClass;
+    static constexpr EngineKind kEngine = Engine::kKind;
     static constexpr unsigned kThreads = Engine::kThreads;
     static constexpr unsigned kResidentBlocks = kBlocksPerMultiprocessor;
     static constexpr unsigned kOperations = Engine::kRows / (2 * Exponentiation::kRowsPerHalf);
@@ -19,6 +20,7 @@ class PrivateKernel {
     using Bench = Workbench<kClass, kOperations, kThreads>;
     using BlockHalves = Halves<Engine, Bench, Exponentiation::kRowsPerHalf>;
     using Number = typename BlockHalves::Number;
+    using Shelf = typename Exponentiation::template Shelf<BlockHalves>;
 
     static constexpr KeyLayout kKey = Bench::kKey;
     static constexpr unsigned kNumberBytes = kThreads * sizeof(Number);
@@ -34,7 +36,7 @@ class PrivateKernel {
   public:
     static constexpr unsigned kSharedBytes =
         (kPlacesAt + (kTableBytes > kPlaceBytes ? kTableBytes : kPlaceBytes) + 15) / 16 * 16;
-    static constexpr unsigned kStashBytes = Exponentiation::kStashNumbers * kNumberBytes;
+    static constexpr unsigned kStashBytes = Exponentiation::kShelvesInStash ? 2 * kNumberBytes : 0;
 
     static OG_DEVICE void run(const PrivateBatch &batch)
     {
@@ -47,20 +49,26 @@ class PrivateKernel {
         sync_block();
         halves.set_primes();
 
-        Number u;
-        Number v;
-        blind(halves, u, v);
+        // One number at a time is in registers: more would spill to memory that nothing wipes.
+        Number x;
+        Shelf spare(batch.stash, 2 * block_index());
+        Shelf u(batch.stash, 2 * block_index() + 1);
+        blind(halves, x, u, spare);
         sync_block();
-        Exponentiation::raise(halves, v, u, reinterpret_cast<u32 *>(places), batch.stash);
-        halves.multiply_by_constant(v, kKey.coefficient);
+        if (halves.is_needed())
+            Exponentiation::raise(halves, x, u, reinterpret_cast<u32 *>(places));
+        halves.multiply_by_constant(x, kKey.coefficient);
         sync_block();
 
-        halves.post_digits(v);
+        halves.post_digits(x);
         bench.read_operands();
         bench.recombine();
         sync_block();
 
-        check(halves);
+        check(halves, x, u, spare);
+        const Number zero = {};
+        u.store(zero);
+        spare.store(zero);
         bench.judge(2 * kMultiples);
         bench.template release<kSharedBytes>();
     }
@@ -72,35 +80,35 @@ class PrivateKernel {
     }
 
     // u = x * r^(e - 1) and v = u * r, so that u * v^(d - 1) = x^d, in Montgomery form.
-    static OG_DEVICE void blind(const BlockHalves &halves, Number &u, Number &v)
+    static OG_DEVICE void blind(const BlockHalves &halves, Number &v, Shelf &u, Shelf &r)
     {
         halves.template load<1>(
             v, [&](unsigned i) { return halves.place(i).half[BlockHalves::half(i)]; });
-        halves.raise_to_public(u, v);
+        r.store(v);
+        halves.raise_to_public(v, r);
+        u.store(v);
 
-        Number x;
-        load_operand(halves, x);
-        halves.multiply_by(u, x);
-        halves.multiply_by_constant(u, kKey.cube);
-        halves.multiply_by(v, u);
+        load_operand(halves, v);
+        halves.multiply(v, u);
+        halves.multiply_by_constant(v, kKey.cube);
+        u.store(v);
+        halves.multiply(v, r);
     }
 
     // Compares result^e with a fresh copy of the operand, modulo each prime. The operand's side
     // uses none of the key's constants but the prime, so damage to them cannot cancel out.
-    static OG_DEVICE void check(const BlockHalves &halves)
+    static OG_DEVICE void check(const BlockHalves &halves, Number &x, Shelf &result, Shelf &power)
     {
-        Number result;
-        Number power;
-        halves.template load<2>(result, [&](unsigned i) { return halves.place(i).result; });
-        Number base;
-        BlockHalves::assign(base, [&](unsigned i) { return result[i]; });
-        halves.multiply_by_constant(base, kKey.cube);
-        halves.raise_to_public(power, base);
-        halves.multiply_by(power, result);
+        halves.template load<2>(x, [&](unsigned i) { return halves.place(i).result; });
+        result.store(x);
+        halves.multiply_by_constant(x, kKey.cube);
+        power.store(x);
+        halves.raise_to_public(x, power);
+        halves.multiply(x, result);
+        power.store(x);
 
-        Number operand;
-        load_operand(halves, operand);
-        halves.post_difference(power, operand, kMultiples);
+        load_operand(halves, x);
+        halves.post_difference(x, power, kMultiples);
     }
 };
 

@@ -83,6 +83,8 @@ class Workbench {
     {
         return key(operation) + (kKey.halves + half * kKey.half_words);
     }
+    // Spare places in the last block repeat the last operation, and their results are dropped.
+    OG_DEVICE bool is_real(unsigned operation) const { return position(operation) < batch_.count; }
     // Whether a check failed is public.
     OG_DEVICE void fail(unsigned operation) const { atomic_or(&roster_.failed[operation], 1); }
 
@@ -153,12 +155,12 @@ class Workbench {
         static_assert(kOperations <= kThreads);
         for_each<2 * kWords>([&](unsigned operation, unsigned i) {
             const u32 word = swap_bytes(place(operation).result[2 * kWords - 1 - i]);
-            if (position(operation) < batch_.count)
+            if (is_real(operation))
                 batch_.output[position(operation) * 2 * kWords + i] =
                     roster_.failed[operation] != 0 ? 0 : word;
         });
         const unsigned mine = thread_index();
-        const bool reports = mine < kOperations && position(mine) < batch_.count;
+        const bool reports = mine < kOperations && is_real(mine);
         const bool failed = reports && roster_.failed[mine] != 0;
 
         sync_block();
@@ -183,10 +185,9 @@ class Workbench {
         return block_index() * kOperations + operation;
     }
 
-    // Spare places in the last block repeat the last operation.
     OG_DEVICE unsigned source(unsigned operation) const
     {
-        return position(operation) < batch_.count ? position(operation) : batch_.count - 1;
+        return is_real(operation) ? position(operation) : batch_.count - 1;
     }
 
     OG_DEVICE void sum_cofactors(Place &at, unsigned half, unsigned column) const

@@ -16,7 +16,7 @@ namespace og::cuda {
 struct Slot : og_batch {
     static constexpr size_t kOperandBytes = size_t{1} << 20;
     static constexpr size_t kMostOperations = 8192;
-    static constexpr size_t kStashBytes = size_t{4} << 20;
+    static constexpr size_t kStashBytes = size_t{6} << 20;
 
     Slot();
 

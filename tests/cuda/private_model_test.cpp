@@ -82,9 +82,9 @@ Job make_job(const Key &key, unsigned kind, size_t stride, uint64_t *seed)
 
 // A job whose expected output is empty must fail its check.
 template <class Kernel>
-void run_and_compare(const RnsBasis &basis, EngineKind engine, const std::vector<Job> &jobs)
+void run_and_compare(const RnsBasis &basis, const std::vector<Job> &jobs)
 {
-    const EngineTables tables(basis, engine);
+    const EngineTables tables(basis, Kernel::kEngine);
     const size_t stride = size_t{8} * basis.size.prime_words;
     const auto count = static_cast<unsigned>(jobs.size());
     const unsigned blocks = (count + Kernel::kOperations - 1) / Kernel::kOperations;
@@ -120,7 +120,7 @@ void run_and_compare(const RnsBasis &basis, EngineKind engine, const std::vector
 }
 
 template <class Kernel>
-void matches_bignum(EngineKind engine, unsigned count)
+void matches_bignum(unsigned count)
 {
     const RnsBasis basis(kSizeClasses[Kernel::kSizeClass]);
     const int bits = 32 * static_cast<int>(basis.size.prime_words);
@@ -137,7 +137,7 @@ void matches_bignum(EngineKind engine, unsigned count)
     for (unsigned i = 0; i < count; i++)
         jobs.push_back(make_job(keys[i % keys.size()], (count - i + 5) % 11,
                                 size_t{8} * basis.size.prime_words, &seed));
-    run_and_compare<Kernel>(basis, engine, jobs);
+    run_and_compare<Kernel>(basis, jobs);
 }
 
 // Each run models a whole block for over a thousand products, so the larger classes are slow.
@@ -151,8 +151,8 @@ void split_engine_matches(std::integer_sequence<unsigned, kClasses...> /*classes
         if (kClass >= kQuickClasses && !og_test_is_full())
             return;
         using Bulk = PortableBulkKernel<kClass>;
-        matches_bignum<QuickKernel<kClass>>(EngineKind::split, kClass == 0 ? 11 : 1);
-        matches_bignum<Bulk>(EngineKind::split, kClass == 0 ? 11 : Bulk::kOperations);
+        matches_bignum<QuickKernel<kClass>>(kClass == 0 ? 11 : 1);
+        matches_bignum<Bulk>(kClass == 0 ? 11 : Bulk::kOperations);
     };
     (test(std::integral_constant<unsigned, kClasses>()), ...);
 }
@@ -164,8 +164,7 @@ void warpgroup_engine_matches(std::integer_sequence<unsigned, kClasses...> /*cla
         constexpr unsigned kClass = decltype(size_class)::value;
         using Kernel = HopperBulkKernel<kClass>;
         if (kClass < kQuickClasses || og_test_is_full())
-            matches_bignum<Kernel>(EngineKind::warpgroup,
-                                   kClass == 0 ? Kernel::kOperations + 3 : Kernel::kOperations - 1);
+            matches_bignum<Kernel>(kClass == 0 ? Kernel::kOperations + 3 : Kernel::kOperations - 1);
     };
     (test(std::integral_constant<unsigned, kClasses>()), ...);
 }
@@ -217,14 +216,15 @@ void a_damaged_key_releases_nothing()
         std::fill_n(&key.image[damages[i].at], damages[i].zeroed_words, 0);
         jobs.back().expected.clear();
     }
-    run_and_compare<PortableBulkKernel<0>>(basis, EngineKind::split, jobs);
+    run_and_compare<PortableBulkKernel<0>>(basis, jobs);
 }
 
 void bounds_hold_for_every_class()
 {
     for (unsigned i = 0; i < kPrivateClasses; i++) {
         const RnsBasis basis(kSizeClasses[i]);
-        for (const EngineKind engine : {EngineKind::split, EngineKind::warpgroup})
+        for (const EngineKind engine :
+             {EngineKind::split, kWarpgroupTunings[i % kWarpgroupClasses].form})
             if (engine == EngineKind::split || i < kWarpgroupClasses)
                 CU_ASSERT_PTR_NULL(
                     broken_bound(basis, engine, EngineTables(basis, engine).extensions));

@@ -8,5 +8,6 @@ enum {
 };
 
 int og_status_command(int count, char **arguments);
+int og_bench_command(int count, char **arguments);
 
 #endif

@@ -12,6 +12,7 @@ static const struct command {
     int (*run)(int count, char **arguments);
 } commands[] = {
     {"status", "show the service's state and counters", og_status_command},
+    {"bench", "measure rate and latency beside OpenSSL alone", og_bench_command},
 };
 
 enum {

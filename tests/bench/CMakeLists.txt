@@ -1,2 +1,19 @@
 add_executable(backend_bench backend_bench.c pipeline.c pool.c)
 target_link_libraries(backend_bench PRIVATE og_test_support og_kernels)
+
+set(tools ${PROJECT_SOURCE_DIR}/provider/tools)
+og_add_test(bench_judging
+    SOURCES judging_test.c pool.c ${tools}/bench_keys.c ${tools}/bench_options.c)
+
+# The system's openssl cannot load a module that was built with sanitizers.
+if(OSSL_GPU_SANITIZE)
+    return()
+endif()
+
+set(command sh -c "echo 'Skipped: pytest is not installed.' && exit 77")
+if(PYTEST)
+    set(command ${PYTEST} -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py)
+endif()
+add_test(NAME bench COMMAND ${command})
+set_tests_properties(bench PROPERTIES LABELS programs SKIP_RETURN_CODE 77 TIMEOUT 900
+    ENVIRONMENT OSSL_GPU_BUILD_DIR=${PROJECT_BINARY_DIR})

@@ -1,0 +1,135 @@
+"""The programs that the figures come from, and a private service for them."""
+
+import json
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+Record = dict[str, Any]
+Sample = TypeVar("Sample")
+
+
+class MeasurementError(Exception):
+    """A figure could not be taken, or the counters do not bear it out."""
+
+
+def private_socket() -> str:
+    return f"@ossl-gpu-bench-{os.getpid()}-{os.urandom(6).hex()}"
+
+
+@dataclass
+class Rig:
+    """A build, and the environment in which its programs reach one socket and no other."""
+
+    build: Path
+    patience: float
+    socket: str = field(default_factory=private_socket)
+
+    def environment(self, offload: str = "auto") -> dict[str, str]:
+        ours = ("OSSL_GPU_", "OPENSSL_")
+        return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | {
+            "OPENSSL_CONF": os.devnull,
+            "OPENSSL_MODULES": str(self.build),
+            "OSSL_GPU_SOCKET": self.socket,
+            "OSSL_GPU_AUTOSTART": "no",
+            "OSSL_GPU_OFFLOAD": offload,
+        }
+
+    def run(self, program: str, *arguments: object) -> subprocess.CompletedProcess[str]:
+        command = [str(self.build / program), *map(str, arguments)]
+        return subprocess.run(
+            command, env=self.environment(), capture_output=True, text=True, timeout=self.patience
+        )
+
+    def output(self, program: str, *arguments: object) -> str:
+        """A program that fails part of its work still reports the rest."""
+        result = self.run(program, *arguments)
+        if not result.stdout or result.returncode < 0:
+            raise MeasurementError(f"{program}: status {result.returncode}: {result.stderr[:400]}")
+        return result.stdout
+
+    def status(self) -> Record:
+        return dict(json.loads(self.output("ossl-gpu", "status", "--json")))
+
+    def private_operations(self) -> int:
+        return int(self.status()["rsa_private_ops"])
+
+    def bench(self, *flags: str, **options: object) -> list[Record]:
+        """The rows of `ossl-gpu bench`. An option's value may be a list."""
+        arguments = ["bench", "--json", *flags]
+        for name, value in options.items():
+            items = value if isinstance(value, list) else [value]
+            arguments += [f"--{name.replace('_', '-')}", ",".join(map(str, items))]
+        return list(json.loads(self.output("ossl-gpu", *arguments))["rows"])
+
+
+class Service:
+    """ossl-gpud on the rig's socket."""
+
+    def __init__(self, rig: Rig, backend: str, **variables: str) -> None:
+        self.rig = rig
+        self.command = [str(rig.build / "ossl-gpud"), "--socket", rig.socket, "--backend", backend]
+        self.variables = variables
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> Record:
+        """Starts it unless it is running, and returns its status once that has settled."""
+        if self.process is None or self.process.poll() is not None:
+            environment = self.rig.environment() | self.variables
+            self.process = subprocess.Popen(self.command, env=environment)
+        deadline = time.monotonic() + self.rig.patience
+        while self.process.poll() is None and time.monotonic() < deadline:
+            answer = self.rig.run("ossl-gpu", "status", "--json").stdout
+            if answer and (status := json.loads(answer))["state"] != "starting":
+                return dict(status)
+            time.sleep(0.05)
+        self.stop()
+        raise MeasurementError("ossl-gpud did not start")
+
+    def require_ready(self) -> Record:
+        status = self.start()
+        if status["state"] != "ready":
+            raise MeasurementError(f"ossl-gpud has no device: {status['note']}")
+        return status
+
+    def stop(self) -> None:
+        if self.process is None:
+            return
+        self.process.terminate()
+        try:
+            self.process.wait(5)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+
+
+@contextmanager
+def sampling(read: Callable[[], Sample], interval: float) -> Iterator[list[tuple[float, Sample]]]:
+    """Collects readings with their monotonic times, from before the block until after it."""
+    samples: list[tuple[float, Sample]] = []
+    finished = threading.Event()
+
+    def take() -> None:
+        asked = time.monotonic()
+        value = read()
+        samples.append(((asked + time.monotonic()) / 2, value))
+
+    def keep_taking() -> None:
+        while not finished.wait(interval):
+            take()
+
+    take()
+    thread = threading.Thread(target=keep_taking)
+    thread.start()
+    try:
+        yield samples
+    finally:
+        finished.set()
+        thread.join()
+    take()

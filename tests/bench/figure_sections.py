@@ -1,0 +1,272 @@
+"""The measurements. Each section gives items that can fail alone, and each item gives records."""
+
+import json
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from statistics import median
+
+import memory_use
+import openssl_speed
+from bench_rig import MeasurementError, Record, Rig, Service, sampling
+
+Item = Callable[[], list[Record]]
+Items = Iterator[tuple[str, Item]]
+OFFLOADS = ["none", "auto", "always"]
+
+
+def succeeded(rows: list[Record]) -> list[Record]:
+    for row in rows:
+        if "error" in row:
+            raise MeasurementError(row["error"])
+    return rows
+
+
+def rate_between(samples: list[tuple[float, int]], start: float, end: float) -> float:
+    """A counter's rate between the samples that lie nearest to two times."""
+    first, last = (min(samples, key=lambda sample: abs(sample[0] - t)) for t in (start, end))
+    if first[0] >= last[0]:
+        raise MeasurementError("too few samples of the service's counters")
+    return (last[1] - first[1]) / (last[0] - first[0])
+
+
+class Sections:
+    def __init__(self, options: Namespace) -> None:
+        self.options = options
+        self.rig = Rig(options.build.resolve(), options.patience)
+        self.service = Service(self.rig, options.backend)
+        self.device: Record = {}
+        self.gpu_mib_without_service = 0.0
+
+    def serve(self) -> Record:
+        """The status of a ready service, which is started again if an earlier item killed it."""
+        if self.service.process is None and "memory" in self.options.sections:
+            self.gpu_mib_without_service = memory_use.gpu_mib()
+        status = self.service.require_ready()
+        self.device = {"device": status["device"], "backend": status["backend"]}
+        return status
+
+    def bench(self, *flags: str, **choices: object) -> list[Record]:
+        self.serve()
+        defaults = {"seconds": self.options.seconds, "warm_up": self.options.warm_up}
+        return self.rig.bench(*flags, **(defaults | choices))
+
+    def backend(self) -> Items:
+        """The backend's peak, host memory to host memory"""
+
+        def peaks() -> list[Record]:
+            arguments = ["--json", "--backend", self.options.backend, *self.options.cases]
+            arguments += ["--seconds", 2 * self.options.seconds]
+            result = self.rig.run("tests/bin/backend_bench", *arguments)
+            records: list[Record] = [json.loads(line) for line in result.stdout.splitlines()]
+            for record in records:
+                self.device = {name: record.pop(name) for name in ("device", "backend")}
+            missing = self.options.cases[len(records) :]
+            error = f"status {result.returncode}: {result.stderr[:200]!r}"
+            return records + [{"case": case, "error": error} for case in missing]
+
+        yield "backend_bench", peaks
+
+    def one_caller(self, bits: int) -> list[Record]:
+        cpu, device = [], []
+        for _ in range(self.options.repeats):
+            before = self.serve()["rsa_private_ops"]
+            cpu.append(openssl_speed.alone(self.rig, "none", bits, self.options.seconds).signs)
+            run = openssl_speed.alone(self.rig, "always", bits, self.options.seconds)
+            if (counted := self.rig.private_operations() - before) < run.signatures:
+                raise MeasurementError(f"the device made {counted} of {run.signatures} signatures")
+            device.append(run.signs)
+        ratio = median(ours / theirs for ours, theirs in zip(device, cpu, strict=True))
+        return [{"bits": bits, "default": median(cpu), "always": median(device), "ratio": ratio}]
+
+    def blocking(self) -> Items:
+        """openssl speed, one blocking caller: signs a second"""
+        for bits in self.options.bits:
+            yield f"RSA-{bits}", partial(self.one_caller, bits)
+
+    def many_callers(self, bits: int, processes: int, jobs: int) -> list[Record]:
+        self.serve()
+        offload, seconds = self.options.multi_offload, self.options.multi_seconds
+        with sampling(self.rig.private_operations, 0.15) as samples:
+            run = openssl_speed.together(self.rig, offload, bits, seconds, processes, jobs)
+        span = run.ended - run.began
+        total = samples[-1][1] - samples[0][1]
+        # Signatures that speed makes while it sets up may also reach the device.
+        counted = min(total, run.signatures)
+        record: Record = {
+            "bits": bits,
+            "multi": processes,
+            "async_jobs": jobs,
+            "speed_reports": run.reported,
+            "counters_steady": rate_between(samples, run.began + span / 4, run.ended - span / 4),
+            "counters_overall": counted / span,
+            "counters_total": total,
+            "device_share": counted / max(run.signatures, 1),
+        }
+        if counted * 2 < run.signatures:
+            reasons = {why: n for why, n in self.rig.status()["cpu_fallbacks"].items() if n}
+            record["error"] = f"the CPU made most signatures; fallbacks so far: {reasons}"
+        return [record]
+
+    def multi(self) -> Items:
+        """openssl speed -multi: signs a second, beside the service's counters over wall time"""
+        processes, jobs = self.options.multi_async
+        for bits in self.options.bits:
+            yield f"RSA-{bits} with jobs", partial(self.many_callers, bits, processes, jobs)
+        yield "no jobs", partial(self.many_callers, self.options.bits[0], self.options.multi, 0)
+
+    def without_device(self) -> list[Record]:
+        bits, seconds = self.options.bits[0], self.options.seconds
+        unserved, deviceless = (Rig(self.rig.build, self.rig.patience) for _ in range(2))
+        service = Service(deviceless, "cuda", CUDA_VISIBLE_DEVICES="-1")
+        cases = {"no service": unserved, "no GPU": deviceless}
+        ratios: dict[str, list[tuple[float, float]]] = {name: [] for name in cases}
+        with ExitStack() as stack:
+            stack.callback(service.stop)
+            if service.start()["state"] != "no_device":
+                raise MeasurementError("the GPU could not be hidden")
+            for _ in range(2 * self.options.repeats - 1):
+                stock = openssl_speed.alone(unserved, "none", bits, seconds)
+                for name, rig in cases.items():
+                    run = openssl_speed.alone(rig, "auto", bits, seconds)
+                    ratios[name].append((run.signs / stock.signs, run.verifies / stock.verifies))
+        return [
+            {"case": name, "operation": operation, "ratio": median(each)}
+            | {"lowest": min(each), "highest": max(each)}
+            for name, pairs in ratios.items()
+            for operation, each in zip(("sign", "verify"), zip(*pairs, strict=True), strict=True)
+        ]
+
+    def small_load(self) -> list[Record]:
+        """Under 2% of a core. The rate is the one offered, so the times are compared."""
+        offloads = ["none", "auto"] * self.options.repeats
+        choices = {"bits": 2048, "concurrency": 1, "rate": 32, "warm_up": 0, "offload": offloads}
+        rows = succeeded(self.bench("--no-baseline", **choices))
+        if any(row["device_share"] > 0 for row in rows):
+            raise MeasurementError("the device served a small load")
+        each = [a["p50_ms"] / b["p50_ms"] for a, b in zip(rows[::2], rows[1::2], strict=True)]
+        return [
+            {"case": "small load", "operation": "sign", "ratio": median(each)}
+            | {"lowest": min(each), "highest": max(each)}
+        ]
+
+    def overhead(self) -> Items:
+        """Where the CPU does the work: speed with the provider over speed without it"""
+        yield "no service or GPU", self.without_device
+        yield "small load", self.small_load
+
+    def compare_offloads(self, bits: int, concurrency: list[int], *flags: str) -> list[Record]:
+        rows = self.bench(
+            "--no-baseline", *flags, bits=bits, concurrency=concurrency, offload=OFFLOADS
+        )
+        records = []
+        for none, auto, always in zip(rows[::3], rows[1::3], rows[2::3], strict=True):
+            record: Record = {"bits": bits, "concurrency": none["concurrency"]}
+            for row in (none, auto, always):
+                record |= {row["offload"]: row["rate"]} if "rate" in row else {}
+                record |= {"error": f"{row['offload']}: {row['error']}"} if "error" in row else {}
+            if "error" not in record:
+                record |= {
+                    "auto/none": auto["rate"] / none["rate"],
+                    "auto/always": auto["rate"] / always["rate"],
+                    "auto_share": auto["device_share"],
+                    "p50_ms": always["p50_ms"],
+                    "p99_ms": always["p99_ms"],
+                }
+            records.append(record)
+        return records
+
+    def matrix(self) -> Items:
+        """Signs a second by offload, with async jobs; the latencies are those of always"""
+        for bits in self.options.bits:
+            yield f"RSA-{bits}", partial(self.compare_offloads, bits, self.options.concurrency)
+
+    def threads(self) -> Items:
+        """The same with threads that block"""
+        bits, counts = self.options.bits[0], self.options.threads
+        yield f"RSA-{bits}", partial(self.compare_offloads, bits, counts, "--blocking")
+
+    def cpu(self) -> Items:
+        """OpenSSL alone, on one core and on all cores"""
+
+        def baselines() -> list[Record]:
+            choices = {"bits": self.options.bits, "concurrency": 1, "offload": "none"}
+            rows = self.rig.bench(**choices, seconds=self.options.seconds, warm_up=0.05)
+            kept = ("bits", "concurrency", "rate", "p50_ms", "p99_ms", "error")
+            return [pick(row, *kept) for row in rows if row["offload"] != "none"]
+
+        yield "baselines", baselines
+
+    def offered(self) -> Items:
+        """Latency from the scheduled time, at an offered rate of signs"""
+
+        def latencies(offload: str) -> list[Record]:
+            rows = self.bench(
+                "--no-baseline",
+                bits=self.options.bits[0],
+                offload=offload,
+                rate=self.options.offered,
+                concurrency=min(512, max(self.options.concurrency)),
+                processes=self.options.offered_processes,
+                seconds=4 * self.options.seconds,
+                warm_up=2 * self.options.warm_up,
+            )
+            kept = ("bits", "offload", "offered", "rate", "p50_ms", "p99_ms", "device_share")
+            return [pick(row, *kept, "error") for row in rows]
+
+        for offload in ("always", "auto"):
+            yield offload, partial(latencies, offload)
+
+    def saturate(self, keys: int) -> Record:
+        bits, callers = self.options.bits[0], max(self.options.concurrency)
+        choices = {"bits": bits, "concurrency": callers, "seconds": 2 * self.options.seconds}
+        return succeeded(self.bench("--no-baseline", keys=keys, **choices))[0]
+
+    def keys(self) -> Items:
+        """Signs a second through OpenSSL, with many keys mixed"""
+
+        def mixed() -> list[Record]:
+            one, many = (self.saturate(count)["rate"] for count in (1, self.options.keys))
+            return [{"keys": self.options.keys, "one": one, "mixed": many, "ratio": many / one}]
+
+        yield "mixed keys", mixed
+
+    def memory_under_load(self) -> list[Record]:
+        status = self.serve()
+        with (
+            sampling(partial(memory_use.host_mib, status["pid"]), 0.1) as host,
+            sampling(memory_use.gpu_mib, 0.3) as gpu,
+        ):
+            self.saturate(1)
+        records: list[Record] = [{"memory": "host", "total": max(mib for _, mib in host)}]
+        if status["backend"] != "cuda":
+            return records
+        most = max(mib for _, mib in gpu)
+        records.append({"memory": "GPU", "total": most - self.gpu_mib_without_service})
+        for record, driver in zip(records, memory_use.driver_mib() or (0, 0), strict=True):
+            if driver > 0:
+                record |= {"driver": driver, "beyond_driver": record["total"] - driver}
+            else:
+                record["error"] = "the driver's part could not be measured"
+        return records
+
+    def memory(self) -> Items:
+        """The service's most memory in MiB, over this load and the earlier ones"""
+        yield "under load", self.memory_under_load
+
+    def faults(self) -> Items:
+        """The service's counters at the end"""
+
+        def counters() -> list[Record]:
+            status = self.serve()
+            record = pick(status, "rsa_private_ops", "batches", "check_failures", "device_failures")
+            if record["check_failures"] or record["device_failures"]:
+                record["error"] = "the device has failed"
+            return [record | {f"cpu_{why}": n for why, n in status["cpu_fallbacks"].items() if n}]
+
+        yield "counters", counters
+
+
+def pick(record: Record, *names: str) -> Record:
+    return {name: record[name] for name in names if name in record}

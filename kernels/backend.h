@@ -80,6 +80,7 @@ enum og_batch_state {
 };
 
 struct og_backend;
+struct og_aes_calls;
 
 struct og_backend_calls {
     /* Validates the key and sets it up in constant time. Takes up to several milliseconds. */
@@ -108,7 +109,8 @@ struct og_backend_calls {
 
 struct og_backend {
     const struct og_backend_calls *calls;
-    const char *name; /* "cuda" or "opencl" */
+    const struct og_aes_calls *aes; /* see aes_backend.h; NULL where there is no cipher */
+    const char *name;               /* "cuda" or "opencl" */
     char device[OG_BACKEND_TEXT_BYTES];
     bool device_is_cpu;
     char failure[OG_BACKEND_TEXT_BYTES]; /* why poll last said OG_BATCH_FAILED */

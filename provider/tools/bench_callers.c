@@ -198,7 +198,7 @@ static void resume_jobs(struct loop *loop, size_t fd)
 {
     struct og_bench_caller *next;
 
-    if (fd >= loop->descriptors)
+    if (loop->waiting == NULL || fd >= loop->descriptors)
         return;
     next = loop->waiting[fd];
     loop->waiting[fd] = NULL;

@@ -214,7 +214,7 @@ const char *og_bench_keys_generate(struct og_bench_keys *set, enum og_bench_oper
     while (workshop.side * workshop.side < count)
         workshop.side++;
     if (allocate_keys(set, operation, count))
-        workshop.primes = calloc(2 * workshop.side, sizeof(BIGNUM *));
+        workshop.primes = calloc(2 * workshop.side, sizeof(*workshop.primes));
     if (workshop.primes == NULL)
         return "out of memory";
     set->bits = bits;

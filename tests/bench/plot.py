@@ -13,7 +13,7 @@ from pathlib import Path
 from bench_rig import Record
 
 WIDTH, HEIGHT = 720, 440
-LEFT, RIGHT, TOP, BOTTOM = 64, 700, 76, 392
+LEFT, RIGHT, TOP, BOTTOM = 64, 684, 76, 392
 # Told apart with any colour vision.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"]
 

@@ -202,8 +202,12 @@ static bool listen_to(const struct og_service *service, int descriptor, void *so
 static void turn(struct loop *loop)
 {
     struct og_service *service = loop->service;
+    uint64_t before_us = service->now_ns / OG_NS_PER_US;
 
     service->now_ns = og_now_ns();
+    /* Depth times time is the sum of all waits, so no request needs a time stamp. */
+    service->counters.queue_wait_us +=
+        service->queue.budget.used * (service->now_ns / OG_NS_PER_US - before_us);
     if (service->connection_counts[OG_CONNECTION_SERVING] > 0)
         loop->used_ns = service->now_ns;
     if (service->now_ns - loop->events_ns >= EVENTS_NS)

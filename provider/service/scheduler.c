@@ -187,6 +187,8 @@ static void retire(struct og_service *service, struct og_flight *flight)
     struct og_scheduler *scheduler = &service->scheduler;
 
     og_forecast_answered(&service->forecast, flight, service->now_ns);
+    og_histogram_add(&service->counters.latency_us, og_latency_us_bounds,
+                     (service->now_ns - flight->launched_ns) / OG_NS_PER_US, flight->count);
     for (size_t i = 0; i < flight->count; i++)
         release_task(service, &flight->tasks[i]);
     scheduler->in_flight -= flight->count;
@@ -229,6 +231,7 @@ static void count_verdicts(struct og_service *service, const struct og_flight *f
         if (verdicts[i] == OG_VERDICT_CHECK_FAILED)
             refuse_key(service, &flight->tasks[i]);
     service->counters.batches++;
+    og_histogram_add(&service->counters.batch_size, og_batch_size_bounds, flight->count, 1);
     service->counters.operations[og_lane_operation(flight->lane)] += good;
 }
 

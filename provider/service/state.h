@@ -5,6 +5,7 @@
 #include "service/access.h"
 #include "service/closer.h"
 #include "service/forecast.h"
+#include "service/histogram.h"
 #include "service/keys.h"
 #include "service/listener.h"
 #include "service/wakers.h"
@@ -51,6 +52,9 @@ struct og_counters {
     uint64_t device_failures;
     uint64_t refused_connections;
     uint64_t departed_cpu_operations[OG_CPU_REASONS];
+    struct og_histogram batch_size;
+    struct og_histogram latency_us; /* of each operation, from its launch to its answer */
+    uint64_t queue_wait_us;         /* summed over operations */
 };
 
 struct og_service {

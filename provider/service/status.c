@@ -38,6 +38,7 @@ static void write_numbers(FILE *json, const struct og_service *service)
     } numbers[] = {
         {"pid", (uint64_t)getpid()},
         {"uptime_ms", (service->now_ns - service->started_ns) / OG_NS_PER_MS},
+        {"device_is_cpu", service->news.backend != NULL && service->news.backend->device_is_cpu},
         {"clients", service->connection_counts[OG_CONNECTION_SERVING]},
         {"keys", service->keys.count},
         {"wakers", service->wakers.used},
@@ -51,10 +52,21 @@ static void write_numbers(FILE *json, const struct og_service *service)
         {"device_failures", counters->device_failures},
         {"key_evictions", service->keys.evictions},
         {"refused_connections", counters->refused_connections},
+        {"queue_wait_us", counters->queue_wait_us},
     };
 
     for (size_t i = 0; i < sizeof(numbers) / sizeof(numbers[0]); i++)
         fprintf(json, "\"%s\": %" PRIu64 ", ", numbers[i].name, numbers[i].value);
+}
+
+static void write_histogram(FILE *json, const char *name, const struct og_histogram *histogram,
+                            const uint32_t bounds[OG_HISTOGRAM_BOUNDS])
+{
+    fprintf(json, "\"%s\": {", name);
+    for (size_t i = 0; i < OG_HISTOGRAM_BOUNDS; i++)
+        fprintf(json, "\"%" PRIu32 "\": %" PRIu64 ", ", bounds[i], histogram->buckets[i]);
+    fprintf(json, "\"more\": %" PRIu64 ", \"sum\": %" PRIu64 "}, ",
+            histogram->buckets[OG_HISTOGRAM_BOUNDS], histogram->sum);
 }
 
 static void write_fallbacks(FILE *json, const struct og_service *service)
@@ -89,6 +101,8 @@ void og_status_send(const struct og_service *service, int socket)
     write_text(json, "socket", service->options->socket);
     write_text(json, "version", OG_VERSION);
     write_numbers(json, service);
+    write_histogram(json, "batch_size", &service->counters.batch_size, og_batch_size_bounds);
+    write_histogram(json, "latency_us", &service->counters.latency_us, og_latency_us_bounds);
     write_fallbacks(json, service);
     fputc('}', json);
 

@@ -18,6 +18,7 @@ static const char *const kernel_names[OG_CL_KERNELS] = {
     [OG_CL_PRIVATE_HALVES] = "private_halves",
     [OG_CL_PRIVATE_FINISH] = "private_finish",
     [OG_CL_PUBLIC_POWER] = "public_power",
+    [OG_CL_AES_CTR] = "aes_ctr",
 };
 
 static cl_uint at_most(cl_uint value, cl_uint limit)

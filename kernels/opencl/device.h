@@ -8,6 +8,8 @@ enum og_cl_kernel {
     OG_CL_PRIVATE_HALVES,
     OG_CL_PRIVATE_FINISH,
     OG_CL_PUBLIC_POWER,
+    OG_CL_RSA_KERNELS,
+    OG_CL_AES_CTR = OG_CL_RSA_KERNELS,
     OG_CL_KERNELS,
 };
 

@@ -59,4 +59,28 @@ struct og_cl_job {
     uint32_t scratch;
 };
 
+enum {
+    OG_CL_AES_JOBS = 128,
+    OG_CL_AES_ROUND_KEYS = 15,
+    /* A work-item encrypts this many bytes for each word in a slice. */
+    OG_CL_AES_WORD_BYTES = 128,
+    OG_CL_AES_CPU_SLICE_WORDS = 8,
+};
+
+struct og_cl_aes_job {
+    uint64_t counter_high;
+    uint64_t counter_low;
+    uint32_t round_keys[4 * OG_CL_AES_ROUND_KEYS]; /* secret; columns */
+    uint32_t first_item;
+    uint32_t answered; /* set by the kernel */
+};
+
+/* The head of an AES launch's one buffer. Each work-item's bytes follow, to be XORed in place. */
+struct og_cl_aes_launch {
+    struct og_cl_aes_job jobs[OG_CL_AES_JOBS];
+    uint32_t job_count;
+    uint32_t items;
+    uint32_t padding[30];
+};
+
 #endif

@@ -111,85 +111,24 @@ static struct needs measure(struct og_cl_slot *slot)
     return needs;
 }
 
-static bool succeeded(struct og_cl_slot *slot, cl_int status, const char *action)
-{
-    return og_cl_succeeded(status, action, slot->failure);
-}
-
-static bool wipe_device(struct og_cl_slot *slot, size_t bytes, cl_event *done)
-{
-    static const cl_uint zero = 0;
-    return succeeded(slot,
-                     slot->device->cl.EnqueueFillBuffer(slot->queue, slot->memory, &zero,
-                                                        sizeof(zero), 0, bytes, 0, NULL, done),
-                     "wiping device memory");
-}
-
-static bool run(struct og_cl_slot *slot, enum og_cl_kernel which, size_t tasks)
-{
-    const struct og_cl_device *device = slot->device;
-    cl_kernel kernel = device->kernels[which];
-    size_t items = work_items(device, tasks);
-
-    cl_int status = device->cl.SetKernelArg(kernel, 0, sizeof(cl_mem), &slot->memory);
-    if (status == CL_SUCCESS)
-        status = device->cl.EnqueueNDRangeKernel(slot->queue, kernel, 1, NULL, &items,
-                                                 &device->lanes, 0, NULL, NULL);
-    return succeeded(slot, status, "starting a kernel");
-}
-
-/*
- * Some drivers finish compiling a kernel at its first launch, which no caller should wait for. The
- * widest launch comes first because PoCL 3 loads a kernel again for each wider one, and aborts if a
- * narrower one is still running. Wiped memory describes a job with no operations.
- */
-static bool warm_up(struct og_cl_slot *slot, size_t most_tasks)
-{
-    for (unsigned kernel = 0; kernel < OG_CL_KERNELS; kernel++)
-        if (!run(slot, kernel, most_tasks))
-            return false;
-    return succeeded(slot, slot->device->cl.Finish(slot->queue), "the first launch");
-}
-
 bool og_cl_slot_open(struct og_cl_slot *slot, const struct og_cl_device *device)
 {
-    const struct og_cl_library *cl = &device->cl;
-    cl_int status = CL_OUT_OF_HOST_MEMORY;
-
     slot->device = device;
     struct needs needs = measure(slot);
     slot->batch.keys = calloc(needs.operations, sizeof(const struct og_device_key *));
-    if (slot->batch.keys != NULL)
-        slot->queue = cl->CreateCommandQueue(device->context, device->id, 0, &status);
-    if (status == CL_SUCCESS)
-        slot->memory =
-            cl->CreateBuffer(device->context, CL_MEM_READ_WRITE, needs.device_bytes, NULL, &status);
-    if (status == CL_SUCCESS)
-        slot->pinned = cl->CreateBuffer(device->context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR,
-                                        needs.staging_bytes, NULL, &status);
-    if (status == CL_SUCCESS)
-        slot->staging =
-            cl->EnqueueMapBuffer(slot->queue, slot->pinned, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
-                                 needs.staging_bytes, 0, NULL, NULL, &status);
-    return succeeded(slot, status, "allocating batch memory") &&
-           wipe_device(slot, needs.device_bytes, NULL) && warm_up(slot, 2 * needs.operations);
+    if (slot->batch.keys == NULL)
+        return og_cl_succeeded(CL_OUT_OF_HOST_MEMORY, "allocating a batch", slot->queue.failure);
+
+    bool ready = og_cl_queue_open(&slot->queue, device, needs.staging_bytes, needs.device_bytes);
+    for (unsigned kernel = 0; ready && kernel < OG_CL_RSA_KERNELS; kernel++)
+        ready = og_cl_queue_warm_up(&slot->queue, kernel, 2 * needs.operations);
+    return ready;
 }
 
 void og_cl_slot_close(struct og_cl_slot *slot)
 {
     free(slot->batch.keys);
-    if (slot->queue == NULL)
-        return;
-
-    const struct og_cl_library *cl = &slot->device->cl;
-    if (slot->staging != NULL)
-        cl->EnqueueUnmapMemObject(slot->queue, slot->pinned, slot->staging, 0, NULL, NULL);
-    cl->Finish(slot->queue);
-    if (slot->pinned != NULL)
-        cl->ReleaseMemObject(slot->pinned);
-    if (slot->memory != NULL)
-        cl->ReleaseMemObject(slot->memory);
-    cl->ReleaseCommandQueue(slot->queue);
+    og_cl_queue_close(&slot->queue);
 }
 
 void og_cl_slot_prepare(struct og_cl_slot *slot, enum og_batch_kind kind, unsigned size_class)
@@ -197,10 +136,10 @@ void og_cl_slot_prepare(struct og_cl_slot *slot, enum og_batch_kind kind, unsign
     struct og_batch *batch = &slot->batch;
 
     set_shape(slot, kind, size_class);
-    batch->input = slot->staging;
+    batch->input = slot->queue.staging;
     batch->output = batch->input + batch->capacity * batch->stride;
     batch->verdicts = batch->output + batch->capacity * batch->stride;
-    slot->job = slot->staging + job_offset(batch);
+    slot->job = slot->queue.staging + job_offset(batch);
     slot->job_bytes = 0;
     slot->count = 0;
 }
@@ -230,81 +169,43 @@ static bool draw_seed(struct og_cl_slot *slot, struct og_cl_job *job)
 {
     if (getrandom(job->seed, sizeof(job->seed), 0) == sizeof(job->seed))
         return true;
-    snprintf(slot->failure, sizeof(slot->failure), "getrandom failed: %s", strerror(errno));
+    snprintf(slot->queue.failure, sizeof(slot->queue.failure), "getrandom failed: %s",
+             strerror(errno));
     return false;
-}
-
-static bool copy_in(struct og_cl_slot *slot, size_t offset, const uint8_t *from, size_t bytes)
-{
-    return succeeded(slot,
-                     slot->device->cl.EnqueueWriteBuffer(slot->queue, slot->memory, CL_FALSE,
-                                                         offset, bytes, from, 0, NULL, NULL),
-                     "copying to the device");
-}
-
-/* The destination is staging memory, which is const only to the batch's user. */
-static bool copy_out(struct og_cl_slot *slot, size_t offset, const uint8_t *to, size_t bytes)
-{
-    return succeeded(slot,
-                     slot->device->cl.EnqueueReadBuffer(slot->queue, slot->memory, CL_FALSE, offset,
-                                                        bytes, (uint8_t *)to, 0, NULL, NULL),
-                     "copying from the device");
 }
 
 static bool enqueue_work(struct og_cl_slot *slot, struct og_cl_job *job)
 {
     const struct og_batch *batch = &slot->batch;
+    struct og_cl_queue *queue = &slot->queue;
     size_t count = slot->count;
     bool is_private = slot->kind == OG_BATCH_RSA_PRIVATE;
 
-    return (!is_private || draw_seed(slot, job)) && copy_in(slot, 0, slot->job, slot->job_bytes) &&
-           copy_in(slot, job->input, batch->input, count * batch->stride) &&
-           (!is_private || run(slot, OG_CL_PRIVATE_HALVES, 2 * count)) &&
-           run(slot, is_private ? OG_CL_PRIVATE_FINISH : OG_CL_PUBLIC_POWER, count) &&
-           copy_out(slot, job->output, batch->output, count * batch->stride) &&
-           copy_out(slot, job->verdicts, batch->verdicts, count);
+    return (!is_private || draw_seed(slot, job)) &&
+           og_cl_queue_copy_in(queue, 0, slot->job, slot->job_bytes) &&
+           og_cl_queue_copy_in(queue, job->input, batch->input, count * batch->stride) &&
+           (!is_private || og_cl_queue_run(queue, OG_CL_PRIVATE_HALVES, 2 * count)) &&
+           og_cl_queue_run(queue, is_private ? OG_CL_PRIVATE_FINISH : OG_CL_PUBLIC_POWER, count) &&
+           og_cl_queue_copy_out(queue, job->output, batch->output, count * batch->stride) &&
+           og_cl_queue_copy_out(queue, job->verdicts, batch->verdicts, count);
 }
 
 void og_cl_slot_launch(struct og_cl_slot *slot, size_t count)
 {
-    const struct og_cl_library *cl = &slot->device->cl;
     struct og_cl_job *job = (struct og_cl_job *)slot->job;
 
     slot->count = count;
     slot->job_bytes = stage_keys(slot);
     size_t device_bytes = plan(job, slot, count, slot->job_bytes);
 
-    bool queued = enqueue_work(slot, job);
-    if (wipe_device(slot, device_bytes, &slot->wiped) && queued &&
-        succeeded(slot, cl->Flush(slot->queue), "submitting a batch")) {
-        slot->state = OG_BATCH_RUNNING;
-        return;
-    }
-    /* What was queued must not write to staging memory after that has been wiped. */
-    cl->Finish(slot->queue);
-    slot->state = OG_BATCH_FAILED;
+    og_cl_queue_submit(&slot->queue, enqueue_work(slot, job), device_bytes);
 }
 
-enum og_batch_state og_cl_slot_poll(struct og_cl_slot *slot)
+void og_cl_slot_poll(struct og_cl_slot *slot)
 {
-    if (slot->state != OG_BATCH_RUNNING)
-        return slot->state;
-
-    cl_int progress = CL_QUEUED;
-    cl_int status = slot->device->cl.GetEventInfo(slot->wiped, CL_EVENT_COMMAND_EXECUTION_STATUS,
-                                                  sizeof(progress), &progress, NULL);
-    if (status == CL_SUCCESS && progress > CL_COMPLETE)
-        return OG_BATCH_RUNNING;
-
-    slot->state = OG_BATCH_FAILED;
-    if (!succeeded(slot, status != CL_SUCCESS ? status : progress, "running a batch"))
-        return slot->state;
-    /* A driver need not pass a kernel's failure on to the commands behind it. */
-    if (memchr(slot->batch.verdicts, OG_VERDICT_NONE, slot->count) != NULL)
-        snprintf(slot->failure, sizeof(slot->failure), "a kernel left operations unanswered");
-    else
-        slot->state = OG_BATCH_DONE;
-    return slot->state;
+    if (og_cl_queue_just_finished(&slot->queue) &&
+        memchr(slot->batch.verdicts, OG_VERDICT_NONE, slot->count) != NULL)
+        og_cl_queue_fail(&slot->queue, "a kernel left operations unanswered");
 }
 
 void og_cl_slot_wipe(struct og_cl_slot *slot)
@@ -312,9 +213,6 @@ void og_cl_slot_wipe(struct og_cl_slot *slot)
     const struct og_batch *batch = &slot->batch;
 
     /* Operands may have been written beyond those launched. */
-    explicit_bzero(slot->staging, (batch->capacity + slot->count) * batch->stride);
+    explicit_bzero(slot->queue.staging, (batch->capacity + slot->count) * batch->stride);
     explicit_bzero(slot->job, slot->job_bytes);
-    if (slot->wiped != NULL)
-        slot->device->cl.ReleaseEvent(slot->wiped);
-    slot->wiped = NULL;
 }

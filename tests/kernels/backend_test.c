@@ -63,6 +63,11 @@ int main(int argc, char **argv)
 {
     static const struct og_test tests[] = {
         OG_TEST(every_kernel_runs),
+        OG_TEST(aes_kernel_runs),
+        OG_TEST(aes_random_jobs_match_openssl),
+        OG_TEST(aes_room_runs_out_and_release_wipes),
+        OG_TEST(aes_jobs_outside_their_memory_fail),
+        OG_TEST(aes_memory_comes_and_goes_beside_batches),
         OG_TEST(edge_operands_at_class_ends),
         OG_TEST(edge_operands_with_odd_sizes),
         OG_TEST(keys_and_exponents_mix_in_a_batch),
@@ -92,7 +97,7 @@ int main(int argc, char **argv)
     printf("%s on %s\n", backend->name, backend->device);
     og_backend_under_test = backend;
     int status =
-        og_test_main(argv[1], tests, getenv("OSSL_GPU_TEST_LIGHT") != NULL ? 1 : OG_COUNT(tests));
+        og_test_main(argv[1], tests, getenv("OSSL_GPU_TEST_LIGHT") != NULL ? 2 : OG_COUNT(tests));
     backend->calls->close(backend);
     return status;
 }

@@ -37,4 +37,11 @@ void release_wipes_operands(void);
 void room_runs_out_and_returns(void);
 void missing_device_is_explained(void);
 
+/* backend_aes.c */
+void aes_kernel_runs(void);
+void aes_random_jobs_match_openssl(void);
+void aes_room_runs_out_and_release_wipes(void);
+void aes_jobs_outside_their_memory_fail(void);
+void aes_memory_comes_and_goes_beside_batches(void);
+
 #endif

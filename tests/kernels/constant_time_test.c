@@ -6,6 +6,7 @@
 
 #include <valgrind/memcheck.h>
 
+#include "kernels/common/aes.h"
 #include "kernels/common/constant_time.h"
 #include "kernels/common/montgomery.h"
 #include "tests/support/suite.h"
@@ -39,6 +40,7 @@ static void arithmetic_hides_its_operands(void)
     og_ct_multiply(result, a, WORDS, b, WORDS);
     og_ct_divide(result, remainder_words, a, WORDS, b, WORDS / 2);
     og_montgomery_radix_squared(result, b, WORDS, 1);
+    og_aes_expand_key(result, (const uint8_t *)a);
     CU_ASSERT_EQUAL(VALGRIND_COUNT_ERRORS, before);
 }
 

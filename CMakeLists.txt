@@ -53,6 +53,7 @@ add_subdirectory(provider/client)
 add_subdirectory(provider/service)
 add_subdirectory(provider/openssl)
 add_subdirectory(provider/tools)
+add_subdirectory(provider/nginx)
 
 if(OSSL_GPU_TESTS)
     enable_testing()

@@ -1,6 +1,8 @@
 add_executable(backend_bench backend_bench.c pipeline.c pool.c)
 target_link_libraries(backend_bench PRIVATE og_test_support og_kernels)
 
+add_subdirectory(tls)
+
 set(tools ${PROJECT_SOURCE_DIR}/provider/tools)
 og_add_test(bench_judging
     SOURCES judging_test.c pool.c ${tools}/bench_keys.c ${tools}/bench_options.c)

@@ -13,11 +13,13 @@ set(any_card -gencode=arch=compute_80,code=[sm_80,compute_80])
 set(hopper -gencode=arch=compute_90a,code=sm_90a)
 
 add_library(og_cuda STATIC
-    backend.cpp device.cpp key_store.cpp private_class.cpp slot.cpp
+    aes_batch.cu aes_device.cpp backend.cpp device.cpp key_store.cpp private_class.cpp slot.cpp
     private_hopper.cu private_portable.cu private_quick.cu rsa_public.cu)
-set_target_properties(og_cuda PROPERTIES
+add_library(osslgpu_cuda SHARED aes_library.cu)
+set_target_properties(og_cuda osslgpu_cuda PROPERTIES
     CUDA_ARCHITECTURES OFF CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static)
-set_source_files_properties(private_portable.cu private_quick.cu rsa_public.cu
+set_source_files_properties(aes_batch.cu aes_library.cu
+    private_portable.cu private_quick.cu rsa_public.cu
     PROPERTIES COMPILE_OPTIONS "${any_card}")
 set(nvcc_options ${hopper} -Xfatbin=-compress-all -Xcompiler=-Wall,-Wextra)
 if(OSSL_GPU_WERROR)
@@ -28,3 +30,12 @@ target_link_libraries(og_cuda PUBLIC og_cuda_setup CUDA::cudart_static)
 
 target_compile_definitions(og_kernels PRIVATE OG_HAVE_CUDA)
 target_link_libraries(og_kernels PRIVATE og_cuda)
+
+set_target_properties(osslgpu_cuda PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+    PUBLIC_HEADER ../osslgpu_cuda.h CUDA_VISIBILITY_PRESET hidden)
+target_compile_options(osslgpu_cuda PRIVATE ${nvcc_options})
+target_include_directories(osslgpu_cuda INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# The static runtime inside stays apart from the caller's own.
+target_link_options(osslgpu_cuda PRIVATE LINKER:--exclude-libs,ALL)
+install(TARGETS osslgpu_cuda EXPORT ossl-gpu)

@@ -40,10 +40,10 @@ og_batch *acquire(og_backend *backend, og_batch_kind kind, unsigned size_class, 
     return device_of(backend).acquire(kind, size_class, waiting);
 }
 
-template <class Step>
-og_batch_state advance(og_backend *backend, og_batch *batch, Step step)
+template <class AnySlot, class Batch, class Step>
+og_batch_state advance(og_backend *backend, Batch *batch, Step step)
 {
-    Slot &slot = *static_cast<Slot *>(batch);
+    AnySlot &slot = *static_cast<AnySlot *>(batch);
     try {
         step(device_of(backend), slot);
     } catch (const std::exception &error) {
@@ -54,17 +54,19 @@ og_batch_state advance(og_backend *backend, og_batch *batch, Step step)
 
 void launch(og_backend *backend, og_batch *batch, size_t count)
 {
-    advance(backend, batch, [count](Device &device, Slot &slot) { device.launch(slot, count); });
+    advance<Slot>(backend, batch,
+                  [count](Device &device, Slot &slot) { device.launch(slot, count); });
 }
 
 og_batch_state poll(og_backend *backend, og_batch *batch)
 {
-    return advance(backend, batch, [](Device &device, Slot &slot) { device.poll(slot); });
+    return advance<Slot>(backend, batch, [](Device &device, Slot &slot) { device.poll(slot); });
 }
 
-void release(og_backend * /*backend*/, og_batch *batch)
+template <class AnySlot, class Batch>
+void release(og_backend * /*backend*/, Batch *batch)
 {
-    Slot &slot = *static_cast<Slot *>(batch);
+    AnySlot &slot = *static_cast<AnySlot *>(batch);
     slot.wipe();
     slot.in_use.store(false, std::memory_order_release);
 }
@@ -78,7 +80,50 @@ void close(og_backend *backend)
         cudaDeviceReset();
 }
 
-const og_backend_calls kCalls = {load_key, unload_key, acquire, launch, poll, release, close};
+const og_backend_calls kCalls = {load_key, unload_key, acquire, launch, poll, release<Slot>, close};
+
+og_aes_memory *attach(og_backend *backend, void *address, size_t bytes,
+                      char why_not[OG_BACKEND_TEXT_BYTES])
+{
+    try {
+        device_of(backend).make_current();
+        return new AesMemory(address, bytes);
+    } catch (const std::exception &error) {
+        snprintf(why_not, OG_BACKEND_TEXT_BYTES, "%s", error.what());
+        return nullptr;
+    }
+}
+
+void detach(og_backend *backend, og_aes_memory *memory)
+{
+    const std::unique_ptr<AesMemory> owned(static_cast<AesMemory *>(memory));
+    try {
+        device_of(backend).make_current();
+    } catch (const std::exception &) {
+        // The next launch reports a broken device, and closing that unpins everything.
+    }
+}
+
+og_aes_batch *aes_acquire(og_backend *backend)
+{
+    return device_of(backend).acquire_aes();
+}
+
+void aes_launch(og_backend *backend, og_aes_batch *batch, size_t count)
+{
+    advance<AesSlot>(backend, batch, [count](Device &device, AesSlot &slot) {
+        device.make_current();
+        slot.launch(count);
+    });
+}
+
+og_batch_state aes_poll(og_backend *backend, og_aes_batch *batch)
+{
+    return advance<AesSlot>(backend, batch, [](Device &, AesSlot &slot) { slot.poll(); });
+}
+
+const og_aes_calls kAesCalls = {attach,     detach,   aes_acquire,
+                                aes_launch, aes_poll, release<AesSlot>};
 
 og_backend *open(int ordinal)
 {
@@ -107,6 +152,7 @@ og_backend *open(int ordinal)
                         secure_getenv("OSSL_GPU_CUDA_PORTABLE") == nullptr;
     auto *device = new Device(ordinal, properties, hopper);
     device->calls = &kCalls;
+    device->aes = &kAesCalls;
     device->name = "cuda";
     snprintf(device->device, sizeof(device->device), "%s", properties.name);
     return device;

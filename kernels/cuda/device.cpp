@@ -193,8 +193,9 @@ cudaError_t Device::launch_public(Slot &slot)
 
 void Device::launch(Slot &slot, size_t count)
 {
-    slot.last_asked = Clock::now();
-    slot.ticket = admission_.start(*slot.ticket.lane, count, slot.last_asked);
+    const Clock::time_point now = Clock::now();
+    slot.watch.restart(now);
+    slot.ticket = admission_.start(*slot.ticket.lane, count, now);
     slot.count = count;
     slot.verdicts_seen = 0;
     slot.state = OG_BATCH_RUNNING;
@@ -220,6 +221,20 @@ void Device::fail(Slot &slot, const char *reason)
     snprintf(failure, sizeof(failure), "%s", reason);
     slot.state = OG_BATCH_FAILED;
     admission_.finish(slot.ticket, Clock::now());
+}
+
+AesSlot *Device::acquire_aes()
+{
+    for (AesSlot &slot : aes_slots_)
+        if (!slot.in_use.exchange(true, std::memory_order_acquire))
+            return &slot;
+    return nullptr;
+}
+
+void Device::fail(AesSlot &slot, const char *reason)
+{
+    snprintf(failure, sizeof(failure), "%s", reason);
+    slot.state = OG_BATCH_FAILED;
 }
 
 } // namespace og::cuda

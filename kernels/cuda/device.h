@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "kernels/cuda/aes_device.h"
 #include "kernels/cuda/key_store.h"
 #include "kernels/cuda/private_class.h"
 #include "kernels/cuda/rsa_public.h"
@@ -27,15 +28,20 @@ class Device : public og_backend {
     void poll(Slot &slot);
     void fail(Slot &slot, const char *reason);
 
+    AesSlot *acquire_aes();
+    void fail(AesSlot &slot, const char *reason);
+
+    void make_current() const;
+
   private:
     // The driver has 32 hardware queues, and the key store takes one.
-    static constexpr size_t kSlots = 31;
+    static constexpr size_t kAesSlots = 3;
+    static constexpr size_t kSlots = 31 - kAesSlots;
 
     struct PrivateLanes {
         Lane quick, bulk;
     };
 
-    void make_current() const;
     cudaError_t launch_private(Slot &slot);
     static cudaError_t launch_public(Slot &slot);
 
@@ -43,6 +49,7 @@ class Device : public og_backend {
     KeyStore key_store_;
     std::vector<PrivateClass> classes_;
     std::array<Slot, kSlots> slots_;
+    std::array<AesSlot, kAesSlots> aes_slots_;
     Admission admission_;
     std::array<PrivateLanes, kPrivateClasses> private_lanes_;
     std::array<Lane, kPublicClasses> public_lanes_;

@@ -2,6 +2,7 @@
 #ifndef OG_CUDA_RESOURCES_H
 #define OG_CUDA_RESOURCES_H
 
+#include <chrono>
 #include <cstring>
 #include <memory>
 #include <stdexcept>
@@ -80,6 +81,37 @@ inline Stream new_stream()
     require(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
     return Stream(stream);
 }
+
+// Notices a kernel that failed, and so will never write its answers to host memory.
+class StreamWatch {
+  public:
+    using Time = std::chrono::steady_clock::time_point;
+
+    void restart(Time now) { last_asked_ = now; }
+
+    // Returns what `all_answered` does, or throws if the stream has stopped short of that.
+    template <class Check>
+    bool is_done(cudaStream_t stream, Time now, Check all_answered)
+    {
+        cudaError_t kernel = cudaErrorNotReady;
+        if (now - last_asked_ > kAskInterval) {
+            last_asked_ = now;
+            kernel = cudaStreamQuery(stream);
+        }
+        const bool done = all_answered();
+        if (kernel != cudaErrorNotReady) {
+            require(kernel, "running a batch");
+            require(done ? cudaSuccess : cudaErrorLaunchFailure, "collecting a batch");
+        }
+        return done;
+    }
+
+  private:
+    // Asking the driver is too slow to do at every poll.
+    static constexpr std::chrono::milliseconds kAskInterval{20};
+
+    Time last_asked_;
+};
 
 } // namespace og::cuda
 

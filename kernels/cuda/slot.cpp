@@ -1,12 +1,6 @@
 #include "kernels/cuda/slot.h"
 
 namespace og::cuda {
-namespace {
-
-// A failed kernel writes no verdict, and asking the driver is too slow to do at every poll.
-constexpr std::chrono::milliseconds kAskInterval{20};
-
-} // namespace
 
 Slot::Slot()
     : og_batch{}, stream(new_stream()), input_words(pinned_array<u32>(kOperandBytes / sizeof(u32))),
@@ -23,22 +17,13 @@ Slot::Slot()
 
 bool Slot::is_done(Clock::time_point now)
 {
-    cudaError_t kernel = cudaErrorNotReady;
-    if (now - last_asked > kAskInterval) {
-        last_asked = now;
-        kernel = cudaStreamQuery(stream.get());
-    }
-
-    // Acquire: pairs with the kernel's fence before each verdict.
-    while (verdicts_seen < count &&
-           __atomic_load_n(&verdicts[verdicts_seen], __ATOMIC_ACQUIRE) != OG_VERDICT_NONE)
-        verdicts_seen++;
-    if (kernel != cudaErrorNotReady) {
-        require(kernel, "running a batch");
-        require(verdicts_seen == count ? cudaSuccess : cudaErrorLaunchFailure,
-                "collecting a batch");
-    }
-    return verdicts_seen == count;
+    return watch.is_done(stream.get(), now, [this] {
+        // Acquire: pairs with the kernel's fence before each verdict.
+        while (verdicts_seen < count &&
+               __atomic_load_n(&verdicts[verdicts_seen], __ATOMIC_ACQUIRE) != OG_VERDICT_NONE)
+            verdicts_seen++;
+        return verdicts_seen == count;
+    });
 }
 
 void Slot::wipe()

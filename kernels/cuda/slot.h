@@ -39,7 +39,7 @@ struct Slot : og_batch {
     og_batch_state state = OG_BATCH_DONE;
     size_t count = 0;
     size_t verdicts_seen = 0;
-    Clock::time_point last_asked;
+    StreamWatch watch;
 };
 
 } // namespace og::cuda

@@ -1,6 +1,14 @@
 add_executable(backend_bench backend_bench.c pipeline.c pool.c)
 target_link_libraries(backend_bench PRIVATE og_test_support og_kernels)
 
+add_executable(aes_bench aes_bench.c pool.c)
+target_link_libraries(aes_bench PRIVATE og_aes_rig og_kernels Threads::Threads)
+if(TARGET osslgpu_cuda)
+    find_package(CUDAToolkit REQUIRED)
+    add_executable(aes_library_bench aes_library_bench.c)
+    target_link_libraries(aes_library_bench PRIVATE og_aes_rig osslgpu_cuda CUDA::cudart_static)
+endif()
+
 add_subdirectory(tls)
 
 set(tools ${PROJECT_SOURCE_DIR}/provider/tools)

@@ -1,3 +1,10 @@
 add_library(og_simt STATIC simt.cpp simt_tensor.cpp)
 
 og_add_test(cuda_private_model SOURCES private_model_test.cpp LIBRARIES og_cuda_setup og_simt)
+og_add_test(cuda_aes_model SOURCES aes_model_test.cpp LIBRARIES og_aes_rig og_simt)
+
+if(TARGET osslgpu_cuda)
+    find_package(CUDAToolkit REQUIRED)
+    og_add_test(cuda_aes_library SOURCES aes_library_test.c
+        LIBRARIES og_aes_rig osslgpu_cuda CUDA::cudart_static)
+endif()

@@ -1,0 +1,229 @@
+// AES-256-CTR for one block of threads, with tables in shared memory and round keys in registers.
+//
+// Every lane has a copy of the tables in a bank of its own, and they serve all rounds and the key
+// schedule. So no bank, global address or branch depends on the key, the data or the keystream.
+// Counters, addresses and lengths are public. Words are columns, with row 0 in the low byte.
+#ifndef OG_CUDA_AES_CIPHER_CUH
+#define OG_CUDA_AES_CIPHER_CUH
+
+#include "kernels/common/aes_sbox.h"
+#include "kernels/cuda/device_ops.cuh"
+
+namespace og::cuda::aes {
+
+// One thread for each value of a byte: a thread fills one row of the tables, and the last byte of
+// its counter never changes.
+constexpr unsigned kThreads = 256;
+constexpr unsigned kBlockBytes = 16;
+constexpr unsigned kSweepBytes = kThreads * kBlockBytes;
+// A row holds a word for each lane from the table for state row 0, then from that for row 1.
+constexpr unsigned kRowBytes = 2 * kWarp * sizeof(u32);
+constexpr unsigned kTableBytes = 256 * kRowBytes;
+constexpr unsigned kRounds = 14;
+
+struct Counter {
+    u64 high, low;
+
+    static Counter from_bytes(const u8 *bytes)
+    {
+        Counter counter = {};
+        for (unsigned i = 0; i < 8; i++)
+            counter = {counter.high << 8 | bytes[i], counter.low << 8 | bytes[8 + i]};
+        return counter;
+    }
+
+    OG_HOST_DEVICE Counter operator+(u64 blocks) const
+    {
+        return {high + (low + blocks < low ? 1 : 0), low + blocks};
+    }
+};
+
+// A stretch of one stream. Without a source, the destination gets bare keystream.
+struct Span {
+    Counter counter;
+    const u8 *source;
+    u8 *destination;
+    u64 length;
+
+    // The offset is a multiple of kBlockBytes, and below the length.
+    OG_HOST_DEVICE Span part(u64 offset, u64 most) const
+    {
+        return {counter + offset / kBlockBytes, source != nullptr ? source + offset : nullptr,
+                destination + offset, length - offset < most ? length - offset : most};
+    }
+};
+
+#ifdef __CUDACC__
+OG_DEVICE u32 table_word(u32 offset)
+{
+    return *reinterpret_cast<const u32 *>(shared_memory() + offset);
+}
+#else
+// The host model checks the bank of every call.
+u32 table_word(u32 offset);
+#endif
+
+// A barrier must follow.
+OG_DEVICE void fill_tables()
+{
+    const u32 once = og_aes_substitute(thread_index()) & 0xff;
+    const u32 twice = once << 1 ^ (once >> 7) * 0x11b;
+    const u32 entry = twice * 0x01000001 ^ once * 0x01010100;
+    auto *row = reinterpret_cast<Words4 *>(shared_memory()) + thread_index() * (kRowBytes / 16);
+
+    OG_UNROLL
+    for (unsigned i = 0; i < kRowBytes / 16; i++) {
+        const unsigned staggered = (i + thread_index()) % (kRowBytes / 16);
+        const u32 word = staggered < kRowBytes / 32 ? entry : permute_bytes(entry, 0, 0x2103);
+        row[staggered] = {{word, word, word, word}};
+    }
+}
+
+class Cipher {
+  public:
+    OG_DEVICE explicit Cipher(const u32 key[8]) : bank_(thread_index() % kWarp * sizeof(u32))
+    {
+        OG_UNROLL
+        for (unsigned i = 0; i < 8; i++)
+            keys_[i] = key[i];
+        OG_UNROLL
+        for (unsigned i = 8; i < 4 * (kRounds + 1); i++) {
+            u32 word = keys_[i - 1];
+            if (i % 4 == 0)
+                word = substitute(word, word, word, word);
+            if (i % 8 == 0)
+                word = permute_bytes(word, 0, 0x0321) ^ 1U << (i / 8 - 1);
+            keys_[i] = keys_[i - 8] ^ word;
+        }
+        // round() adds the key before it swaps halves, where an instruction has an input to spare.
+        OG_UNROLL
+        for (unsigned i = 4; i < 4 * kRounds; i++)
+            keys_[i] = opaque(swap_halves(keys_[i]));
+    }
+
+    // All threads call this, each for every kThreads-th block. The length is below 2^31.
+    OG_DEVICE void apply(const Span &span) const
+    {
+        const u32 length = static_cast<u32>(span.length);
+        const uintptr_t addresses = reinterpret_cast<uintptr_t>(span.source) |
+                                    reinterpret_cast<uintptr_t>(span.destination);
+        const u32 aligned_length = addresses % kBlockBytes == 0 ? length : 0;
+        Opening opening = {};
+
+        for (u32 at = thread_index() * kBlockBytes; at < length; at += kSweepBytes) {
+            const bool whole = at + kBlockBytes <= aligned_length;
+            Words4 data = {};
+            if (whole && span.source != nullptr)
+                data = *reinterpret_cast<const Words4 *>(span.source + at);
+
+            const u32 low = static_cast<u32>(span.counter.low) + at / kBlockBytes;
+            if (at < kSweepBytes || (low & 0xff00) == 0)
+                opening = open(span.counter + at / kBlockBytes);
+            finish(data, resume(opening, low));
+
+            if (whole)
+                *reinterpret_cast<Words4 *>(span.destination + at) = data;
+            else
+                apply_bytewise(span, at, data);
+        }
+    }
+
+  private:
+    // The first two rounds, less what byte 14 of the counter adds to them. It reaches one column
+    // of the first round and one byte in each column of the second: 5 lookups instead of 32.
+    struct Opening {
+        u32 first;
+        Words4 second;
+    };
+
+    OG_DEVICE static u32 swap_halves(u32 word) { return permute_bytes(word, 0, 0x1032); }
+
+    // What the byte in row kRow adds to its new column; rows 2 and 3 need their halves swapped.
+    // One permutation makes the whole address, since a table row is 256 bytes.
+    template <unsigned kRow>
+    OG_DEVICE u32 look_up(u32 column) const
+    {
+        return table_word(permute_bytes(column, bank_, 0x5504 | kRow << 4) +
+                          kRow % 2 * (kRowBytes / 2));
+    }
+
+    // The S-box of row i of the i-th argument. Byte 2 of both tables' entries is the plain value.
+    OG_DEVICE u32 substitute(u32 a, u32 b, u32 c, u32 d) const
+    {
+        return permute_bytes(permute_bytes(look_up<0>(a), look_up<1>(b), 0x62),
+                             permute_bytes(look_up<2>(c), look_up<3>(d), 0x62), 0x5410);
+    }
+
+    OG_DEVICE Words4 round(const Words4 &state, unsigned number) const
+    {
+        const u32 *in = state.word;
+        Words4 next;
+        OG_UNROLL
+        for (unsigned i = 0; i < 4; i++)
+            next.word[i] = look_up<0>(in[i]) ^ look_up<1>(in[(i + 1) % 4]) ^
+                           swap_halves(look_up<2>(in[(i + 2) % 4]) ^ look_up<3>(in[(i + 3) % 4]) ^
+                                       keys_[4 * number + i]);
+        return next;
+    }
+
+    OG_DEVICE u32 toggle_first(u32 column, u32 counter_low) const
+    {
+        return column ^ swap_halves(look_up<2>(swap_bytes(counter_low) ^ keys_[3]));
+    }
+
+    OG_DEVICE Words4 toggle_second(const Words4 &state, u32 column) const
+    {
+        return {{state.word[0] ^ look_up<1>(column), state.word[1] ^ look_up<0>(column),
+                 state.word[2] ^ swap_halves(look_up<3>(column)),
+                 state.word[3] ^ swap_halves(look_up<2>(column))}};
+    }
+
+    OG_DEVICE Opening open(Counter counter) const
+    {
+        const u32 low = static_cast<u32>(counter.low);
+        const Words4 first = round({{swap_bytes(static_cast<u32>(counter.high >> 32)) ^ keys_[0],
+                                     swap_bytes(static_cast<u32>(counter.high)) ^ keys_[1],
+                                     swap_bytes(static_cast<u32>(counter.low >> 32)) ^ keys_[2],
+                                     swap_bytes(low) ^ keys_[3]}},
+                                   1);
+        return {toggle_first(first.word[1], low), toggle_second(round(first, 2), first.word[1])};
+    }
+
+    OG_DEVICE Words4 resume(const Opening &opening, u32 counter_low) const
+    {
+        return toggle_second(opening.second, toggle_first(opening.first, counter_low));
+    }
+
+    // Runs rounds 3 to 14, and XORs the result into `data`.
+    OG_DEVICE void finish(Words4 &data, Words4 state) const
+    {
+        OG_UNROLL
+        for (unsigned number = 3; number < kRounds; number++)
+            state = round(state, number);
+        const u32 *in = state.word;
+        OG_UNROLL
+        for (unsigned i = 0; i < 4; i++)
+            data.word[i] ^= substitute(in[i], in[(i + 1) % 4], in[(i + 2) % 4], in[(i + 3) % 4]) ^
+                            keys_[4 * kRounds + i];
+    }
+
+    OG_DEVICE static void apply_bytewise(const Span &span, u32 at, Words4 keystream)
+    {
+        const u32 count = static_cast<u32>(span.length) - at;
+        OG_UNROLL
+        for (unsigned i = 0; i < kBlockBytes; i++)
+            if (i < count && span.source != nullptr)
+                keystream.word[i / 4] ^= static_cast<u32>(span.source[at + i]) << 8 * (i % 4);
+        OG_UNROLL
+        for (unsigned i = 0; i < kBlockBytes; i++)
+            if (i < count)
+                span.destination[at + i] = static_cast<u8>(keystream.word[i / 4] >> 8 * (i % 4));
+    }
+
+    u32 bank_; // in bytes
+    u32 keys_[4 * (kRounds + 1)];
+};
+
+} // namespace og::cuda::aes
+
+#endif

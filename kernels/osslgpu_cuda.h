@@ -18,7 +18,7 @@ extern "C" {
 /* A key in the memory of one device. Any number of threads and streams may use it at once. */
 typedef struct osslgpu_cuda_key osslgpu_cuda_key;
 
-/* Copies a key from host memory to the current device, and waits for that. */
+/* Copies a key from host memory to the current device. May wait for the work running there. */
 cudaError_t osslgpu_cuda_key_new(const unsigned char bytes[32], osslgpu_cuda_key **key);
 
 /* Waits for all work on the key's device, then wipes and frees the key. NULL is allowed. */

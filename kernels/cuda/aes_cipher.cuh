@@ -58,9 +58,22 @@ OG_DEVICE u32 table_word(u32 offset)
 {
     return *reinterpret_cast<const u32 *>(shared_memory() + offset);
 }
+
+// base + kRowBytes * byte 0 or 2 of the word, in one instruction of the multiplier.
+template <unsigned kByte>
+OG_DEVICE u32 add_rows(u32 base, u32 word)
+{
+    return kByte == 0 ? __dp2a_lo(kRowBytes, word, base) : __dp2a_hi(kRowBytes, word, base);
+}
 #else
 // The host model checks the bank of every call.
 u32 table_word(u32 offset);
+
+template <unsigned kByte>
+u32 add_rows(u32 base, u32 word)
+{
+    return base + kRowBytes * (word >> 8 * kByte & 0xff);
+}
 #endif
 
 // A barrier must follow.
@@ -139,12 +152,15 @@ class Cipher {
     OG_DEVICE static u32 swap_halves(u32 word) { return permute_bytes(word, 0, 0x1032); }
 
     // What the byte in row kRow adds to its new column; rows 2 and 3 need their halves swapped.
-    // One permutation makes the whole address, since a table row is 256 bytes.
+    // A table row is 256 bytes, so one permutation can make the whole address. Half of them go to
+    // the multiplier instead, which has nothing else to do.
     template <unsigned kRow>
     OG_DEVICE u32 look_up(u32 column) const
     {
-        return table_word(permute_bytes(column, bank_, 0x5504 | kRow << 4) +
-                          kRow % 2 * (kRowBytes / 2));
+        if constexpr (kRow % 2 == 0)
+            return table_word(add_rows<kRow>(bank_, column));
+        else
+            return table_word(permute_bytes(column, bank_, 0x5504 | kRow << 4) + kRowBytes / 2);
     }
 
     // The S-box of row i of the i-th argument. Byte 2 of both tables' entries is the plain value.

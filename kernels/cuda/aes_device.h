@@ -29,7 +29,7 @@ class AesSlot : public og_aes_batch {
     // occupies, and the time for which it keeps them.
     static constexpr size_t kMostJobs = 256;
     static constexpr size_t kMostBytes = size_t{4} << 20;
-    static constexpr unsigned kMostBlocks = 16;
+    static constexpr unsigned kMostBlocks = 24;
 
     AesSlot();
 

@@ -249,15 +249,15 @@ static void time_rsa(const struct og_pool *pool, size_t count, bool with_aes, bo
     print_times(&samples);
 }
 
-static void time_beside_rsa(void)
+static void time_beside_rsa(unsigned bits, size_t largest_batch)
 {
     struct og_pool pool;
     const char *failure =
-        og_pool_open(&pool, backend, (struct og_pool_shape){OG_BATCH_RSA_PRIVATE, 2048, 1, 65537});
+        og_pool_open(&pool, backend, (struct og_pool_shape){OG_BATCH_RSA_PRIVATE, bits, 1, 65537});
 
     if (failure != NULL)
         errx(EXIT_FAILURE, "%s", failure);
-    for (size_t count = 1; count <= 4096; count *= 64) {
+    for (size_t count = 1; count <= largest_batch; count *= 64) {
         time_rsa(&pool, count, false, false);
         time_rsa(&pool, count, true, false);
     }
@@ -285,7 +285,9 @@ int main(int count, char **arguments)
         time_one_job(NULL, bytes);
         time_ring(bytes);
     }
-    time_beside_rsa();
+    time_beside_rsa(2048, backend->device_is_cpu ? 1 : 4096);
+    /* Shows whether detaching holds up launches while it waits for a long kernel. */
+    time_beside_rsa(8192, 0);
 
     og_aes_detach_and_free(backend, input);
     og_aes_detach_and_free(backend, output);

@@ -43,6 +43,7 @@ static void after_fork_in_child(void)
     og_next_generation();
     for (struct og_client *client = clients; client != NULL; client = client->next) {
         og_link_reset_in_child(&client->link);
+        og_ring_pool_disown(&client->activity.rings);
         og_counters_clear(&client->counters);
         memset(&client->activity, 0, sizeof(client->activity));
         for (size_t route = 0; route < OG_ROUTES; route++)
@@ -96,6 +97,7 @@ void og_client_free(struct og_client *client)
         place = &(*place)->next;
     *place = client->next;
     og_client_report(client, client->activity.next_report_ns);
+    og_ring_pool_empty(&client->activity.rings);
     og_link_close(&client->link);
     og_unlock();
     free(client);
@@ -106,6 +108,11 @@ void og_client_read_counts(struct og_client *client, struct og_client_counts *co
 {
     *counts = (struct og_client_counts){.abandoned_jobs = client->abandoned_jobs};
     og_counters_sum(&client->counters, counts);
+    counts->aes_device = client->activity.aes_bytes.device;
+    for (int reason = 0; reason < OG_CPU_REASONS; reason++) {
+        counts->aes_cpu_by_reason[reason] = client->activity.aes_bytes.cpu[reason];
+        counts->aes_cpu += counts->aes_cpu_by_reason[reason];
+    }
     og_lock();
     memcpy(counts->device, client->activity.device_operations, sizeof(counts->device));
     og_unlock();

@@ -25,6 +25,8 @@ struct og_client_counts {
     uint64_t cpu[OG_OPERATIONS];
     uint64_t cpu_by_reason[OG_CPU_REASONS];
     uint64_t abandoned_jobs; /* paused for the device and never resumed */
+    /* Bytes of streams past their threshold, and of shared buffers. */
+    uint64_t aes_device, aes_cpu, aes_cpu_by_reason[OG_CPU_REASONS];
 };
 
 /* Carries one operation from og_rsa_offload to og_rsa_cpu_finished. */

@@ -1,14 +1,13 @@
 #include "client/connection.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
+#include "client/shared_memory.h"
 #include "protocol/socket.h"
 #include "protocol/wait.h"
 
@@ -32,6 +31,7 @@ static const struct {
 } item_kinds[OG_ITEM_KINDS] = {
     [OG_ITEM_KEY] = {OG_KEY_IDS, OG_MESSAGE_KEY_ADD, OG_MESSAGE_KEY_DROP},
     [OG_ITEM_WAKER] = {OG_WAKER_IDS, OG_MESSAGE_WAKER_ADD, OG_MESSAGE_WAKER_DROP},
+    [OG_ITEM_MEMORY] = {OG_MEMORY_IDS, OG_MESSAGE_MEMORY_ADD, OG_MESSAGE_MEMORY_DROP},
 };
 
 static void push(struct og_id_stack *stack, uint32_t id)
@@ -50,40 +50,19 @@ static bool take_id(struct og_id_pool *pool, uint32_t limit, uint32_t *id)
     return true;
 }
 
-static struct og_region *map_region(int memory)
-{
-    const size_t size = sizeof(struct og_region);
-    struct rlimit limit;
-
-    /* Growing a file past this limit would kill the host with SIGXFSZ. */
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < size ||
-        ftruncate(memory, (off_t)size) != 0 ||
-        fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
-        return NULL;
-
-    void *region = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-    if (region == MAP_FAILED)
-        return NULL;
-    if (madvise(region, size, MADV_DONTFORK) == 0 && madvise(region, size, MADV_DONTDUMP) == 0)
-        return region;
-    munmap(region, size);
-    return NULL;
-}
-
 static bool say_hello(struct og_connection *connection)
 {
     const struct og_message hello = og_message_make(OG_MESSAGE_HELLO, 0, 0);
     const int buffer_bytes = SEND_BUFFER_BYTES;
-    int memory = memfd_create("ossl-gpu", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int memory = -1;
 
-    if (memory < 0)
+    connection->region = og_share_pages(sizeof(*connection->region), &memory);
+    if (connection->region == NULL)
         return false;
     setsockopt(connection->socket.fd, SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof(buffer_bytes));
-    connection->region = map_region(memory);
     /* After a hang-up, the service's reason is still there to be read. */
-    bool said = connection->region != NULL &&
-                (og_socket_send(connection->socket.fd, &hello, sizeof(hello), memory) ||
-                 errno == EPIPE || errno == ECONNRESET);
+    bool said = og_socket_send(connection->socket.fd, &hello, sizeof(hello), memory) ||
+                errno == EPIPE || errno == ECONNRESET;
     close(memory);
     return said;
 }
@@ -289,8 +268,8 @@ void og_connection_tidy(struct og_connection *connection, uint64_t now_ns)
         return;
     connection->next_sweep_ns = now_ns + SWEEP_INTERVAL_NS;
     sweep_orphans(connection);
-    send_drops(connection, OG_ITEM_KEY);
-    send_drops(connection, OG_ITEM_WAKER);
+    for (int kind = 0; kind < OG_ITEM_KINDS; kind++)
+        send_drops(connection, kind);
 }
 
 void og_slot_wipe(struct og_slot *slot, size_t length)

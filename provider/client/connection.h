@@ -13,6 +13,7 @@
 enum og_item_kind {
     OG_ITEM_KEY,
     OG_ITEM_WAKER,
+    OG_ITEM_MEMORY,
     OG_ITEM_KINDS,
 };
 

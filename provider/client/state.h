@@ -6,6 +6,7 @@
 #include "client/counters.h"
 #include "client/link.h"
 #include "client/load_meter.h"
+#include "client/ring.h"
 #include "client/route.h"
 
 enum {
@@ -30,6 +31,9 @@ struct og_activity {
     struct og_lane lanes[OG_LANES];
     struct og_load_meter load;
     struct og_route routes[OG_ROUTES];
+    struct og_load_meter aes_load;
+    struct og_ring_pool rings;
+    struct og_aes_counters aes_bytes;
 };
 
 struct og_client {

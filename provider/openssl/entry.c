@@ -8,7 +8,7 @@
 #include "openssl/rsa_method.h"
 #include "openssl/stock.h"
 
-static const OSSL_ALGORITHM *query_rsa(struct og_instance *instance, int operation, int *no_cache)
+static const OSSL_ALGORITHM *query_stock(struct og_instance *instance, int operation, int *no_cache)
 {
     if (og_stock_bind(instance) == NULL)
         return og_stock_algorithms(operation);
@@ -25,11 +25,12 @@ static const OSSL_ALGORITHM *query_operation(void *context, int operation, int *
     if (instance->client == NULL)
         return NULL;
     switch (operation) {
+    case OSSL_OP_CIPHER:
     case OSSL_OP_KEYMGMT:
     case OSSL_OP_SIGNATURE:
     case OSSL_OP_ASYM_CIPHER:
     case OSSL_OP_KEM:
-        return query_rsa(instance, operation, no_cache);
+        return query_stock(instance, operation, no_cache);
     default:
         return NULL;
     }

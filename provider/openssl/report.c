@@ -10,10 +10,12 @@
 #include "protocol/names.h"
 
 #define ABANDONED_JOBS "abandoned_jobs"
+#define DEVICE_AES_BYTES "device_aes_bytes"
+#define CPU_AES_BYTES "cpu_aes_bytes"
 
 enum {
     REASON_NAME_BYTES = 48,
-    FIXED_PARAMS = 5,
+    FIXED_PARAMS = 7,
 };
 
 static const char *const device_names[OG_OPERATIONS] = {
@@ -28,12 +30,15 @@ static const char *const cpu_names[OG_OPERATIONS] = {
 
 static pthread_once_t listing = PTHREAD_ONCE_INIT;
 static char reason_names[OG_CPU_REASONS][REASON_NAME_BYTES];
-static OSSL_PARAM gettable[FIXED_PARAMS + 2 * OG_OPERATIONS + OG_CPU_REASONS + 1] = {
+static char aes_reason_names[OG_CPU_REASONS][REASON_NAME_BYTES];
+static OSSL_PARAM gettable[FIXED_PARAMS + 2 * OG_OPERATIONS + 2 * OG_CPU_REASONS + 1] = {
     OSSL_PARAM_utf8_ptr(OSSL_PROV_PARAM_NAME, NULL, 0),
     OSSL_PARAM_utf8_ptr(OSSL_PROV_PARAM_VERSION, NULL, 0),
     OSSL_PARAM_utf8_ptr(OSSL_PROV_PARAM_BUILDINFO, NULL, 0),
     OSSL_PARAM_int(OSSL_PROV_PARAM_STATUS, NULL),
     OSSL_PARAM_uint64(ABANDONED_JOBS, NULL),
+    OSSL_PARAM_uint64(DEVICE_AES_BYTES, NULL),
+    OSSL_PARAM_uint64(CPU_AES_BYTES, NULL),
 };
 
 static void list_counters(void)
@@ -47,6 +52,9 @@ static void list_counters(void)
     for (int reason = 0; reason < OG_CPU_REASONS; reason++) {
         snprintf(reason_names[reason], REASON_NAME_BYTES, "cpu_%s", og_cpu_reason_name(reason));
         *next++ = OSSL_PARAM_construct_uint64(reason_names[reason], NULL);
+        snprintf(aes_reason_names[reason], REASON_NAME_BYTES, CPU_AES_BYTES "_%s",
+                 og_cpu_reason_name(reason));
+        *next++ = OSSL_PARAM_construct_uint64(aes_reason_names[reason], NULL);
     }
 }
 
@@ -81,8 +89,11 @@ static bool put_counts(OSSL_PARAM params[], struct og_client *client)
         fits = fits && put_number(params, device_names[operation], counts.device[operation]) &&
                put_number(params, cpu_names[operation], counts.cpu[operation]);
     for (int reason = 0; reason < OG_CPU_REASONS; reason++)
-        fits = fits && put_number(params, reason_names[reason], counts.cpu_by_reason[reason]);
-    return fits && put_number(params, ABANDONED_JOBS, counts.abandoned_jobs);
+        fits = fits && put_number(params, reason_names[reason], counts.cpu_by_reason[reason]) &&
+               put_number(params, aes_reason_names[reason], counts.aes_cpu_by_reason[reason]);
+    return fits && put_number(params, ABANDONED_JOBS, counts.abandoned_jobs) &&
+           put_number(params, DEVICE_AES_BYTES, counts.aes_device) &&
+           put_number(params, CPU_AES_BYTES, counts.aes_cpu);
 }
 
 int og_report_read(void *provctx, OSSL_PARAM params[])

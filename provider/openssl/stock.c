@@ -5,6 +5,7 @@
 
 #include <openssl/provider.h>
 
+#include "openssl/cipher.h"
 #include "openssl/rsa_keymgmt.h"
 #include "openssl/stock_check.h"
 #include "openssl/upcalls.h"
@@ -32,7 +33,7 @@ struct offer {
 };
 
 struct og_stock og_stock;
-static struct offer keymgmts, signatures, ciphers, kems;
+static struct offer keymgmts, signatures, ciphers, kems, symmetric_ciphers;
 
 static void *new_signature(void *context, const char *query)
 {
@@ -123,6 +124,15 @@ static const OSSL_DISPATCH *offer_operation(struct offer *offer, const OSSL_ALGO
     return rsa->implementation;
 }
 
+static void offer_aes(const OSSL_ALGORITHM *algorithms)
+{
+    const OSSL_ALGORITHM *original = find(algorithms, "AES-256-CTR");
+
+    if (original != NULL &&
+        !og_cipher_fill(add(&symmetric_ciphers, original), original->implementation))
+        symmetric_ciphers.algorithms[0] = (OSSL_ALGORITHM){0};
+}
+
 static void build_offers(const OSSL_PROVIDER *stock)
 {
     const OSSL_ALGORITHM *key_types = list(stock, OSSL_OP_KEYMGMT);
@@ -136,6 +146,7 @@ static void build_offers(const OSSL_PROVIDER *stock)
                                       (void (*)(void))new_cipher, LAST_CIPHER_FUNCTION);
     og_stock.kem = offer_operation(&kems, list(stock, OSSL_OP_KEM), (void (*)(void))new_kem,
                                    LAST_KEM_FUNCTION);
+    offer_aes(list(stock, OSSL_OP_CIPHER));
 }
 
 /* Returns what is wrong with the default provider, or NULL. */
@@ -188,6 +199,8 @@ const char *og_stock_bind(struct og_instance *instance)
 const OSSL_ALGORITHM *og_stock_algorithms(int operation)
 {
     switch (operation) {
+    case OSSL_OP_CIPHER:
+        return symmetric_ciphers.algorithms;
     case OSSL_OP_KEYMGMT:
         return keymgmts.algorithms;
     case OSSL_OP_SIGNATURE:

@@ -1,5 +1,5 @@
 /*
- * The default provider's RSA code, offered again under this provider's name.
+ * The default provider's RSA and AES code, offered again under this provider's name.
  *
  * It runs with the context of the default provider in the program's own library context, so it
  * finds the digests, random generator and default properties that it would find without us.
@@ -27,12 +27,12 @@ struct og_stock {
 extern struct og_stock og_stock;
 
 /*
- * Finds the default provider and checks it. Returns NULL, or static text that says why RSA cannot
+ * Finds the default provider and checks it. Returns NULL, or static text that says why nothing can
  * be offered. openssl.cnf may list that provider after this one, so a later call may succeed.
  */
 const char *og_stock_bind(struct og_instance *instance);
 
-/* What a bound instance offers for one of the OSSL_OP_* operations that RSA has. */
+/* What a bound instance offers for one of the OSSL_OP_* operations of RSA and AES. */
 const OSSL_ALGORITHM *og_stock_algorithms(int operation);
 
 #endif

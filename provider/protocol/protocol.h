@@ -14,13 +14,16 @@
 
 enum {
     OG_PROTOCOL_MAGIC = 0x7570676f,
-    OG_PROTOCOL_VERSION = 1,
+    OG_PROTOCOL_VERSION = 2,
 
     OG_MIN_MODULUS_BITS = 1024,
     OG_NUMBER_BYTES = 1024,
     OG_SLOTS = 8192, /* requests in flight per connection; a power of two */
     OG_KEY_IDS = 16384,
     OG_WAKER_IDS = 8192,
+    OG_MEMORY_IDS = 256,
+    OG_CIPHER_KEY_BYTES = 32,
+    OG_BLOCK_BYTES = 16,
     OG_SIZE_BUCKETS = 8, /* (modulus bits - 1) / 1024 */
     OG_STATUS_BYTES = 65536,
     OG_CACHE_LINE = 64,
@@ -30,6 +33,11 @@ enum og_operation {
     OG_RSA_PRIVATE,
     OG_RSA_PUBLIC,
     OG_OPERATIONS,
+};
+
+enum {
+    /* In place of an og_operation. The rest of the request is an og_aes_request in the input. */
+    OG_AES_256_CTR = 0x100,
 };
 
 /* Why the CPU did an operation. */
@@ -65,6 +73,9 @@ enum og_message_type {
     OG_MESSAGE_KEY_DROP,
     OG_MESSAGE_WAKER_ADD, /* carries a timerfd; replaces whatever had that id */
     OG_MESSAGE_WAKER_DROP,
+    OG_MESSAGE_MEMORY_ADD, /* carries a sealed memfd of whole pages; replaces whatever had that id
+                            */
+    OG_MESSAGE_MEMORY_DROP,
 };
 
 enum og_welcome {
@@ -79,8 +90,8 @@ struct og_message {
     uint32_t magic;
     uint16_t version;
     uint16_t type;
-    uint32_t id;  /* of the key or waker */
-    uint32_t tag; /* of the key or waker: 1 to 2^24 - 1, and different each time an id is reused */
+    uint32_t id;  /* of the key, waker or memory */
+    uint32_t tag; /* of the same: 1 to 2^24 - 1, and different each time an id is reused */
 };
 
 /* Numbers are little-endian. The last five are secret, and zero in a public key. */
@@ -110,6 +121,14 @@ enum og_key_state {
     OG_KEY_STATE_REFUSED, /* inconsistent, or it failed a check */
 };
 
+/* The low byte of a memory's word, under its tag. A word with another tag means "attaching". */
+enum og_memory_state {
+    OG_MEMORY_STATE_READY = 1,
+    OG_MEMORY_STATE_ABSENT, /* the device was closed: send it again */
+    OG_MEMORY_STATE_NO_ROOM,
+    OG_MEMORY_STATE_REFUSED, /* the device cannot reach it, or has no cipher */
+};
+
 /*
  * The client fills a slot and stores PENDING, then publishes the slot in the ring. A blocking
  * caller changes PENDING to SLEEPING before it waits on the word as a futex. The service writes
@@ -128,7 +147,8 @@ enum og_answer {
     OG_ANSWER_BAD_REQUEST, /* wrong length or operation, or an input that is not below n */
     OG_ANSWER_QUEUE_FULL,
     OG_ANSWER_CHECK_FAILED,
-    OG_ANSWER_DEVICE_ERROR,
+    OG_ANSWER_DEVICE_ERROR, /* the device may still write to an AES destination */
+    OG_ANSWER_MEMORY_ABSENT,
 };
 
 struct og_request {
@@ -137,6 +157,26 @@ struct og_request {
     uint32_t key_id, key_tag;
     /* Unless the tag is 0, the service makes this timerfd readable after it has stored DONE. */
     uint32_t waker_id, waker_tag;
+};
+
+/* Says what a destination holds. A good answer's output repeats the label that the service used. */
+struct og_aes_label {
+    uint64_t generation; /* the client's own; differs from key to key */
+    uint8_t counter[OG_BLOCK_BYTES];
+};
+
+/* In a memory whose word says READY. */
+struct og_aes_place {
+    uint32_t id, tag;
+    uint64_t offset;
+};
+
+/* The source is another memory, or has the tag 0 for bare keystream. The service wipes neither. */
+struct og_aes_request {
+    uint8_t key[OG_CIPHER_KEY_BYTES];
+    struct og_aes_label label;
+    uint64_t length;
+    struct og_aes_place destination, source;
 };
 
 struct og_slot {
@@ -179,6 +219,9 @@ struct og_region {
 
     /* tag << 8 | og_key_state, written by the service; each a futex, woken at each change. */
     _Atomic uint32_t keys[OG_KEY_IDS];
+
+    /* tag << 8 | og_memory_state, written by the service. */
+    _Atomic uint32_t memories[OG_MEMORY_IDS];
 
     struct og_slot slots[OG_SLOTS];
 };

@@ -13,7 +13,7 @@
 
 static const char usage[] =
     "Usage: ossl-gpud [OPTION]...\n"
-    "Runs the RSA operations of OpenSSL programs on a GPU. Stays in the foreground.\n"
+    "Runs the RSA and AES work of OpenSSL programs on a GPU. Stays in the foreground.\n"
     "\n"
     "  --socket S            a path or @abstract-name; default: $OSSL_GPU_SOCKET, else\n"
     "                        " OG_SYSTEM_SOCKET " for root or with --group, else the user's own\n"
@@ -24,6 +24,8 @@ static const char usage[] =
     "  --idle-exit SECONDS   exit after this long without a client\n"
     "  --wait W              how to wait for the device: auto (default), spin or nap\n"
     "  --delivery-threads N  threads that wake callers; default: 1 per 4 cores, up to 3\n"
+    "  --aes-memory MIB      the most memory that clients may share for AES, and so\n"
+    "                        lock in RAM; default: a quarter of the machine's\n"
     "  --help, --version\n";
 
 static const struct option known_options[] = {
@@ -34,6 +36,7 @@ static const struct option known_options[] = {
     {"idle-exit", required_argument, NULL, 'i'},
     {"wait", required_argument, NULL, 'w'},
     {"delivery-threads", required_argument, NULL, 't'},
+    {"aes-memory", required_argument, NULL, 'm'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'v'},
     {NULL, 0, NULL, 0},
@@ -94,6 +97,11 @@ static const char *set_option(struct og_service_options *options, int letter, co
         if (!read_number(value, UINT32_MAX, &number) || number == 0)
             return "a whole number of seconds, at least 1";
         options->idle_exit_ns = number * OG_NS_PER_S;
+        return NULL;
+    case 'm':
+        if (!read_number(value, UINT32_MAX, &number))
+            return "a whole number of MiB";
+        options->max_shared_bytes = (size_t)number << 20;
         return NULL;
     case 'w':
         if (find_word(value, waitings) < 0)

@@ -1,14 +1,10 @@
 #include "service/connections.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "protocol/wait.h"
@@ -95,29 +91,6 @@ void og_connections_accept(struct og_service *service)
     }
 }
 
-/*
- * Touching the region must never raise SIGBUS, so it can neither shrink nor need huge pages. The
- * seals are asked for first: the other calls could block on another kind of file.
- */
-static struct og_region *map_region(int memory)
-{
-    const int needed = F_SEAL_SHRINK | F_SEAL_GROW;
-    int seals = fcntl(memory, F_GET_SEALS);
-    struct statfs system;
-    struct stat file;
-
-    if (seals < 0 || (seals & needed) != needed || fstatfs(memory, &system) != 0 ||
-        system.f_type != TMPFS_MAGIC || fstat(memory, &file) != 0 ||
-        file.st_size < (off_t)sizeof(struct og_region))
-        return NULL;
-    void *region =
-        mmap(NULL, sizeof(struct og_region), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-    if (region == MAP_FAILED)
-        return NULL;
-    madvise(region, sizeof(struct og_region), MADV_DONTFORK);
-    return region;
-}
-
 static void publish_state(struct og_region *region, enum og_service_state state)
 {
     atomic_store(&region->notices.state, state);
@@ -158,10 +131,11 @@ static bool greet(struct og_service *service, struct og_connection *connection,
     if (service->connection_counts[OG_CONNECTION_SERVING] >= service->max_clients || memory < 0)
         return send_welcome(service, connection->socket, OG_WELCOME_FULL);
 
-    connection->region = map_region(memory);
+    connection->region = og_map_sealed(memory, &(size_t){sizeof(struct og_region)});
     if (connection->region == NULL)
         return send_welcome(service, connection->socket, OG_WELCOME_NOT_ALLOWED);
     connection->keyring.words = connection->region->keys;
+    connection->memories.words = connection->region->memories;
     leave_stage(service, connection);
     enter_stage(service, connection, OG_CONNECTION_SERVING);
     announce(service, connection);
@@ -196,6 +170,15 @@ static bool obey(struct og_service *service, struct og_connection *connection,
         return true;
     case OG_MESSAGE_WAKER_DROP:
         og_wakers_drop(&connection->wakers, &service->wakers, header->id, header->tag);
+        return true;
+    case OG_MESSAGE_MEMORY_ADD:
+        if (!has_tag || header->id >= OG_MEMORY_IDS)
+            return false;
+        og_memories_add(&service->memories, &connection->memories, service->news.backend, header,
+                        *descriptor);
+        return true;
+    case OG_MESSAGE_MEMORY_DROP:
+        og_memories_drop(&service->memories, &connection->memories, header->id, header->tag);
         return true;
     default:
         return false;
@@ -253,6 +236,8 @@ void og_connection_hang_up(struct og_service *service, struct og_connection *con
         og_connection_add_cpu_operations(connection, service->counters.departed_cpu_operations);
         publish_state(connection->region, OG_SERVICE_CLOSED);
         og_scheduler_withdraw(service, connection);
+        og_aes_withdraw(service, connection);
+        og_memories_clear(&service->memories, &connection->memories);
         og_keyring_clear(&service->keys, &connection->keyring);
         og_wakers_clear(&connection->wakers, &service->wakers);
     }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "protocol/wait.h"
@@ -41,7 +42,7 @@ struct og_device {
     bool news_is_unread;
     struct job_queue waiting[QUEUES];
     size_t waiting_loads;
-    struct job_queue loaded;
+    struct job_queue loaded, attached;
     struct og_unfinished unfinished;
     bool closing;
     bool stopping;
@@ -56,6 +57,27 @@ static void forget_secret(struct og_key_job *job)
     explicit_bzero(job->secret, sizeof(*job->secret));
     free(job->secret);
     job->secret = NULL;
+}
+
+static void free_job(struct og_key_job *job)
+{
+    if (job->secret != NULL)
+        forget_secret(job);
+    if (job->mapping != NULL)
+        munmap(job->mapping, job->mapping_bytes);
+    free(job);
+}
+
+static void attach(struct og_device *device, struct og_backend *backend, struct og_key_job *job)
+{
+    char why_not[OG_BACKEND_TEXT_BYTES];
+
+    if (backend != NULL && !atomic_load(&job->cancelled)) {
+        /* Else the driver would take the page faults, holding locks that launches need. */
+        madvise(job->mapping, job->mapping_bytes, MADV_POPULATE_WRITE);
+        job->attached = backend->aes->attach(backend, job->mapping, job->mapping_bytes, why_not);
+    }
+    LIST_INSERT_HEAD(&device->residents, job, in_residents);
 }
 
 static void load(struct og_device *device, struct og_backend *backend, struct og_key_job *job)
@@ -75,10 +97,12 @@ static void load(struct og_device *device, struct og_backend *backend, struct og
 
 static void unload(struct og_backend *backend, struct og_key_job *job)
 {
-    if (backend != NULL && job->outcome == OG_KEY_LOADED)
+    if (backend != NULL && job->attached != NULL)
+        backend->aes->detach(backend, job->attached);
+    else if (backend != NULL && job->mapping == NULL && job->outcome == OG_KEY_LOADED)
         backend->calls->unload_key(backend, job->device_key);
     LIST_REMOVE(job, in_residents);
-    free(job);
+    free_job(job);
 }
 
 /* Called with the lock held. False if no job waits. */
@@ -97,12 +121,15 @@ static bool do_one_job(struct og_device *device, struct og_backend *backend)
     pthread_mutex_unlock(&device->lock);
     if (queue == UNLOADS)
         unload(backend, job);
+    else if (job->mapping != NULL)
+        attach(device, backend, job);
     else
         load(device, backend, job);
     pthread_mutex_lock(&device->lock);
 
     if (queue != UNLOADS && !device->closing) {
-        STAILQ_INSERT_TAIL(&device->loaded, job, in_queue);
+        struct job_queue *ended = job->mapping != NULL ? &device->attached : &device->loaded;
+        STAILQ_INSERT_TAIL(ended, job, in_queue);
         eventfd_write(device->event, 1);
     }
     return true;
@@ -154,12 +181,16 @@ static void close_backend(struct og_device *device, struct og_backend *backend,
 {
     pthread_mutex_lock(&device->lock);
     struct og_unfinished unfinished = device->unfinished;
-    device->unfinished.count = 0;
+    device->unfinished.count = device->unfinished.aes_count = 0;
     pthread_mutex_unlock(&device->lock);
 
     for (size_t i = 0; i < unfinished.count; i++) {
         og_await_batch(backend, unfinished.batches[i], OG_NO_DEADLINE);
         backend->calls->release(backend, unfinished.batches[i]);
+    }
+    for (size_t i = 0; i < unfinished.aes_count; i++) {
+        og_await_aes_batch(backend, unfinished.aes_batches[i], OG_NO_DEADLINE);
+        backend->aes->release(backend, unfinished.aes_batches[i]);
     }
     unload_all(device, backend);
     backend->calls->close(backend);
@@ -186,6 +217,8 @@ static bool open_backend(struct og_device *device, struct og_device_news *news)
     if (options->hang_ns != 0)
         news->hang_ns = options->hang_ns;
     enum og_self_test_result result = og_self_test(backend, news->hang_ns, news->note);
+    if (result == OG_SELF_TEST_PASSED && backend->aes != NULL)
+        result = og_aes_self_test(backend, news->hang_ns, news->note);
     if (result == OG_SELF_TEST_PASSED) {
         news->state = OG_SERVICE_READY;
         news->backend = backend;
@@ -259,6 +292,7 @@ struct og_device *og_device_start(const struct og_service_options *options)
     for (size_t i = 0; i < QUEUES; i++)
         STAILQ_INIT(&device->waiting[i]);
     STAILQ_INIT(&device->loaded);
+    STAILQ_INIT(&device->attached);
     pthread_mutex_init(&device->lock, NULL);
     pthread_cond_init(&device->changed, NULL);
     device->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -275,14 +309,14 @@ static void begin_closing(struct og_device *device, const struct og_unfinished *
     for (struct og_key_job *job = STAILQ_FIRST(&device->waiting[LOADS]), *next; job != NULL;
          job = next) {
         next = STAILQ_NEXT(job, in_queue);
-        forget_secret(job);
-        free(job);
+        free_job(job);
     }
     STAILQ_INIT(&device->waiting[LOADS]);
     STAILQ_INIT(&device->waiting[UNLOADS]);
     STAILQ_INIT(&device->loaded);
+    STAILQ_INIT(&device->attached);
     device->waiting_loads = 0;
-    if (unfinished->count > 0)
+    if (unfinished->count + unfinished->aes_count > 0)
         device->unfinished = *unfinished;
     device->closing = true;
     pthread_cond_signal(&device->changed);
@@ -366,15 +400,39 @@ struct og_key_job *og_device_load(struct og_device *device, const struct og_key_
     return NULL;
 }
 
-struct og_key_job *og_device_take_loaded(struct og_device *device)
+struct og_key_job *og_device_attach(struct og_device *device, struct og_memory *memory,
+                                    void *mapping, size_t bytes)
+{
+    struct og_key_job *job = malloc(sizeof(*job));
+
+    if (job == NULL)
+        return NULL;
+    *job = (struct og_key_job){.memory = memory, .mapping = mapping, .mapping_bytes = bytes};
+    if (enqueue(device, job, BULK_LOADS))
+        return job;
+    free(job);
+    return NULL;
+}
+
+static struct og_key_job *take_ended(struct og_device *device, struct job_queue *ended)
 {
     pthread_mutex_lock(&device->lock);
     /* A key must not be used before the scheduler has heard of the backend that holds it. */
-    struct og_key_job *job = device->news_is_unread ? NULL : STAILQ_FIRST(&device->loaded);
+    struct og_key_job *job = device->news_is_unread ? NULL : STAILQ_FIRST(ended);
     if (job != NULL)
-        STAILQ_REMOVE_HEAD(&device->loaded, in_queue);
+        STAILQ_REMOVE_HEAD(ended, in_queue);
     pthread_mutex_unlock(&device->lock);
     return job;
+}
+
+struct og_key_job *og_device_take_loaded(struct og_device *device)
+{
+    return take_ended(device, &device->loaded);
+}
+
+struct og_key_job *og_device_take_attached(struct og_device *device)
+{
+    return take_ended(device, &device->attached);
 }
 
 void og_device_unload(struct og_device *device, struct og_key_job *job)

@@ -7,20 +7,26 @@
 
 #include <sys/queue.h>
 
+#include "kernels/aes_backend.h"
 #include "protocol/protocol.h"
 #include "service/service.h"
 
 struct og_device;
 struct og_key;
+struct og_memory;
 
-/* One key's stay on the device. It ends with og_device_unload or og_device_reopen. */
+/* One key's or memory's stay on the device. It ends with og_device_unload or og_device_reopen. */
 struct og_key_job {
-    struct og_key *key; /* the scheduler's own; NULL once it has lost interest */
+    struct og_key *key;       /* the scheduler's own; NULL once it has lost interest */
+    struct og_memory *memory; /* likewise, in place of a key */
     _Atomic bool cancelled;
     /* Valid once og_device_take_loaded has returned the job. */
     enum og_key_outcome outcome;
     struct og_device_key *device_key;
+    struct og_aes_memory *attached; /* NULL on failure */
     /* The device thread's own. */
+    void *mapping;
+    size_t mapping_bytes;
     struct og_key_message *secret;
     STAILQ_ENTRY(og_key_job) in_queue;
     LIST_ENTRY(og_key_job) in_residents;
@@ -38,6 +44,8 @@ struct og_device_news {
 struct og_unfinished {
     struct og_batch *batches[OG_BACKEND_MAX_BATCHES];
     size_t count;
+    struct og_aes_batch *aes_batches[OG_AES_MAX_BATCHES];
+    size_t aes_count;
 };
 
 struct og_device *og_device_start(const struct og_service_options *options);
@@ -57,7 +65,11 @@ struct og_key_job *og_device_load(struct og_device *device, const struct og_key_
                                   bool bulk);
 /* The next job whose load has ended, well or not, or NULL. */
 struct og_key_job *og_device_take_loaded(struct og_device *device);
-/* For every job that og_device_take_loaded has returned, whatever its outcome. */
+/* The same pair for memory. A job takes the mapping over, and unmaps it when it ends. */
+struct og_key_job *og_device_attach(struct og_device *device, struct og_memory *memory,
+                                    void *mapping, size_t bytes);
+struct og_key_job *og_device_take_attached(struct og_device *device);
+/* For every job that has been taken, whatever its outcome. */
 void og_device_unload(struct og_device *device, struct og_key_job *job);
 
 #endif

@@ -87,6 +87,7 @@ static void reopen_device(struct loop *loop, const char *failure)
     snprintf(why, sizeof(why), "the device failed: %.255s", failure);
     service->counters.device_failures++;
     og_scheduler_abandon(service, &unfinished);
+    og_aes_abandon(service, &unfinished);
     og_keys_forget_all(&service->keys);
     og_device_reopen(service->device, &unfinished, why);
     /* Passes through STARTING even if the device is back before the news is read. */
@@ -103,6 +104,7 @@ static void hear_device(struct loop *loop)
     struct og_service *service = loop->service;
 
     read_news(loop);
+    og_memories_collect(&service->memories);
     if (!og_keys_collect_loads(&service->keys) && service->news.backend != NULL)
         reopen_device(loop, "it could not set up a key");
 }
@@ -134,10 +136,12 @@ static bool do_work(struct loop *loop)
     const char *failure = NULL;
     bool worked = og_scheduler_poll(service, &failure);
 
+    worked |= og_aes_poll(service, &failure);
     if (failure != NULL)
         reopen_device(loop, failure);
     worked |= og_rings_scan(service);
     worked |= og_scheduler_launch(service);
+    worked |= og_aes_launch(service);
     return worked;
 }
 
@@ -176,7 +180,8 @@ static void sleep_until(struct loop *loop, uint64_t deadline_ns)
 static void wait_for_work(struct loop *loop)
 {
     struct og_service *service = loop->service;
-    bool busy = service->scheduler.busy_count > 0 || service->queue.budget.used > 0;
+    bool busy = service->scheduler.busy_count > 0 || service->queue.budget.used > 0 ||
+                service->aes.tasks.used > 0;
     uint64_t waited_ns = service->now_ns - loop->worked_ns;
 
     if (loop->spins && waited_ns < (busy ? BUSY_SPIN_NS : IDLE_SPIN_NS)) {

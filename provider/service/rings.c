@@ -99,6 +99,12 @@ static bool take_request(struct visit *visit, struct og_slot *slot)
 {
     struct og_connection *connection = visit->connection;
     const struct og_request request = copy_request(slot);
+
+    if (request.operation == OG_AES_256_CTR) {
+        og_aes_take(visit->service, connection, slot);
+        visit->spent += SYSTEM_CALL_COST;
+        return true;
+    }
     const struct og_key_binding *binding =
         og_keyring_find(&connection->keyring, request.key_id, request.key_tag);
     struct og_waker *waker =

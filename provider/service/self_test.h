@@ -2,6 +2,7 @@
 #ifndef OG_SERVICE_SELF_TEST_H
 #define OG_SERVICE_SELF_TEST_H
 
+#include "kernels/aes_backend.h"
 #include "service/service.h"
 
 enum og_self_test_result {
@@ -15,8 +16,14 @@ enum og_self_test_result {
 enum og_self_test_result og_self_test(struct og_backend *backend, uint64_t hang_ns,
                                       char note[OG_NOTE_BYTES]);
 
-/* Naps until the batch has ended or the deadline has passed. */
+/* The same for the cipher. A backend that cannot attach memory passes, and loses its `aes`. */
+enum og_self_test_result og_aes_self_test(struct og_backend *backend, uint64_t hang_ns,
+                                          char note[OG_NOTE_BYTES]);
+
+/* Both nap until the batch has ended or the deadline has passed. */
 enum og_batch_state og_await_batch(struct og_backend *backend, struct og_batch *batch,
                                    uint64_t deadline_ns);
+enum og_batch_state og_await_aes_batch(struct og_backend *backend, struct og_aes_batch *batch,
+                                       uint64_t deadline_ns);
 
 #endif

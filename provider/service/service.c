@@ -33,6 +33,8 @@ void og_service_defaults(struct og_service_options *options)
         .max_clients = 4096,
         .max_keys = 16384,
         .max_queued = 262144,
+        .max_memories = 512,
+        .max_shared_bytes = (size_t)sysconf(_SC_PHYS_PAGES) / 4 * (size_t)sysconf(_SC_PAGESIZE),
         .open_backend = og_backend_open,
         .stop_descriptor = -1,
         .log = stderr,
@@ -81,6 +83,7 @@ static bool set_up(struct og_service *service, size_t cores)
     share_out_descriptors(service);
     og_access_init(&service->access, options->groups, options->group_count);
     og_scheduler_init(&service->scheduler);
+    og_aes_init(&service->aes);
     og_delivery_start(&service->delivery,
                       options->delivery_threads >= 0
                           ? (size_t)options->delivery_threads
@@ -92,6 +95,9 @@ static bool set_up(struct og_service *service, size_t cores)
         !og_queue_init(&service->queue, options->max_queued))
         return false;
     service->device = og_device_start(options);
+    service->memories = (struct og_memories){.device = service->device,
+                                             .count.limit = options->max_memories,
+                                             .max_bytes = options->max_shared_bytes};
     return service->device != NULL &&
            og_keys_init(&service->keys, service->device, options->max_keys);
 }
@@ -104,6 +110,7 @@ static bool tear_down(struct og_service *service)
     /* First, so that a successor can start while the device closes. */
     og_listener_close(&service->listener);
     og_scheduler_abandon(service, &unfinished);
+    og_aes_abandon(service, &unfinished);
     og_connections_hang_up_all(service);
     og_connections_tidy(service);
     og_keys_forget_all(&service->keys);

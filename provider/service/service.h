@@ -35,6 +35,8 @@ struct og_service_options {
     size_t max_clients;
     size_t max_keys;
     size_t max_queued;
+    size_t max_memories;     /* rings and buffers that clients share for AES */
+    size_t max_shared_bytes; /* in all of them; the device may lock this much in RAM */
     struct og_backend *(*open_backend)(const char *name, unsigned device, char note[OG_NOTE_BYTES]);
     int stop_descriptor; /* the service stops when this becomes readable */
     FILE *log;           /* NULL: silent */

@@ -3,11 +3,13 @@
 #define OG_SERVICE_STATE_H
 
 #include "service/access.h"
+#include "service/aes_scheduler.h"
 #include "service/closer.h"
 #include "service/forecast.h"
 #include "service/histogram.h"
 #include "service/keys.h"
 #include "service/listener.h"
+#include "service/memories.h"
 #include "service/wakers.h"
 
 enum og_connection_stage {
@@ -31,6 +33,8 @@ struct og_connection {
     struct og_wakers wakers;
     struct og_backlog backlog;
     struct og_predictions told;
+    size_t aes_tasks; /* among `tasks` */
+    struct og_memory_table memories;
 };
 
 TAILQ_HEAD(og_connection_list, og_connection);
@@ -48,6 +52,7 @@ struct og_scheduler {
 struct og_counters {
     uint64_t batches;
     uint64_t operations[OG_OPERATIONS];
+    uint64_t aes_bytes;
     uint64_t check_failures;
     uint64_t device_failures;
     uint64_t refused_connections;
@@ -82,6 +87,8 @@ struct og_service {
     struct og_delivery delivery;
     struct og_forecast forecast;
     struct og_counters counters;
+    struct og_memories memories;
+    struct og_aes_scheduler aes;
 };
 
 #endif

@@ -21,6 +21,8 @@ set_target_properties(og_cuda osslgpu_cuda PROPERTIES
 set_source_files_properties(aes_batch.cu aes_library.cu
     private_portable.cu private_quick.cu rsa_public.cu
     PROPERTIES COMPILE_OPTIONS "${any_card}")
+set_property(SOURCE aes_batch.cu aes_library.cu APPEND
+    PROPERTY COMPILE_OPTIONS -Xptxas=--warn-on-local-memory-usage)
 set(nvcc_options ${hopper} -Xfatbin=-compress-all -Xcompiler=-Wall,-Wextra)
 if(OSSL_GPU_WERROR)
     list(APPEND nvcc_options -Werror=all-warnings)

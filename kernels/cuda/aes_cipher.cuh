@@ -123,6 +123,7 @@ class Cipher {
         const u32 aligned_length = addresses % kBlockBytes == 0 ? length : 0;
         Opening opening = {};
 
+        OG_NO_UNROLL
         for (u32 at = thread_index() * kBlockBytes; at < length; at += kSweepBytes) {
             const bool whole = at + kBlockBytes <= aligned_length;
             Words4 data = {};

@@ -8,9 +8,6 @@
 
 namespace og::cuda::aes {
 
-// What registers and shared memory allow on one multiprocessor of the larger cards.
-constexpr unsigned kResidentBlocks = 2;
-
 constexpr u64 divide_up(u64 value, u64 divisor)
 {
     return value / divisor + (value % divisor != 0 ? 1 : 0);
@@ -126,9 +123,9 @@ struct BatchKernel {
 };
 
 #ifdef __CUDACC__
+// Registers are not capped: a spill would leave round keys in device memory.
 template <class Kernel>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks)
-    aes_ctr(const __grid_constant__ Kernel kernel)
+__global__ void __launch_bounds__(kThreads) aes_ctr(const __grid_constant__ Kernel kernel)
 {
     kernel.run();
 }

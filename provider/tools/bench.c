@@ -21,23 +21,13 @@ struct bench {
     bool failed;
 };
 
-static struct og_span status_value(const char *json, const char *name)
-{
-    struct og_status_field field = {0};
-
-    while (json != NULL && og_status_next_field(&json, &field))
-        if (field.group.length == 0 && og_span_is(field.name, name))
-            return field.value;
-    return (struct og_span){"", 0};
-}
-
 /* 0 if the service does not answer. */
 static uint64_t service_operations(const struct bench *bench)
 {
     bool is_public = bench->options.operation == OG_BENCH_VERIFY;
     char error[OG_STATUS_ERROR_BYTES];
     char *json = og_status_query(&bench->settings, STATUS_TIMEOUT_MS, error);
-    struct og_span count = status_value(json, is_public ? "rsa_public_ops" : "rsa_private_ops");
+    struct og_span count = og_status_value(json, is_public ? "rsa_public_ops" : "rsa_private_ops");
     uint64_t operations = strtoull(count.start, NULL, 10);
 
     free(json);
@@ -118,7 +108,7 @@ static char *find_device(const struct bench *bench, const struct og_bench_keys *
     if (status != NULL && figures.error[0] == '\0' && figures.device_operations > 0)
         return status;
 
-    struct og_span note = status_value(status, "note");
+    struct og_span note = og_status_value(status, "note");
     og_bench_report_clear_progress();
     if (figures.error[0] != '\0')
         fprintf(stderr, "ossl-gpu: %s\n", figures.error);
@@ -141,8 +131,8 @@ static bool begin(const struct bench *bench, const struct og_bench_keys *keys)
     char *status = needs_device ? find_device(bench, keys) : NULL;
     if (needs_device && status == NULL)
         return false;
-    og_bench_report_begin(&bench->report, status_value(status, "device"),
-                          status_value(status, "backend"));
+    og_bench_report_begin(&bench->report, og_status_value(status, "device"),
+                          og_status_value(status, "backend"));
     free(status);
     return true;
 }

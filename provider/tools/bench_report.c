@@ -24,7 +24,7 @@ static const char *cpu_model(char line[LINE_BYTES])
     return separator != NULL ? separator + 2 : "unknown";
 }
 
-static void print_json_text(const char *name, const char *text)
+void og_bench_print_json_text(const char *name, const char *text)
 {
     printf("\"%s\": \"", name);
     for (const unsigned char *at = (const unsigned char *)text; *at != '\0'; at++)
@@ -44,7 +44,7 @@ void og_bench_report_begin(const struct og_bench_report *report, struct og_span 
     if (options->json) {
         printf("{\"device\": \"%.*s\", \"backend\": \"%.*s\", ", device.length, device.start,
                backend.length, backend.start);
-        print_json_text("cpu", cpu_model(line));
+        og_bench_print_json_text("cpu", cpu_model(line));
         printf(", \"cores\": %u, \"openssl\": \"%s\", \"operation\": \"%s\", \"keys\": %u, "
                "\"seconds\": %g, \"rows\": [\n",
                og_bench_cores(), openssl, operation, options->keys, options->seconds);
@@ -82,7 +82,7 @@ static void print_json_row(const char *setup, const struct og_bench_load *load,
            load->keys->bits, setup, load->concurrency, load->processes,
            load->blocking ? "true" : "false", load->rate);
     if (figures->error[0] != '\0')
-        print_json_text("error", figures->error);
+        og_bench_print_json_text("error", figures->error);
     else
         printf("\"rate\": %.1f, \"p50_ms\": %.4f, \"p99_ms\": %.4f, \"device_share\": %.4f, "
                "\"cpu_reason\": \"%s\"",

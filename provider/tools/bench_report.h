@@ -10,6 +10,8 @@ struct og_bench_report {
     size_t rows, planned_rows;
 };
 
+void og_bench_print_json_text(const char *name, const char *text);
+
 /* The two spans are empty if no row uses a device. */
 void og_bench_report_begin(const struct og_bench_report *report, struct og_span device,
                            struct og_span backend);

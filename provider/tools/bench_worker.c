@@ -69,8 +69,7 @@ static void *allocate(const struct process *process, size_t count, size_t size)
     return memory;
 }
 
-/* OPENSSL_MODULES wins, then a gpu.so beside this program, then OpenSSL's own folder. */
-static void look_beside_program(OSSL_LIB_CTX *library)
+void og_bench_look_beside_program(OSSL_LIB_CTX *library)
 {
     char program[PATH_MAX], module[PATH_MAX];
     char *slash = realpath("/proc/self/exe", program) != NULL ? strrchr(program, '/') : NULL;
@@ -91,7 +90,7 @@ static void open_library(struct process *process)
     og_bench_require(&process->worker, process->library != NULL, "cannot start OpenSSL");
     if (offload == OG_BENCH_NONE)
         return;
-    look_beside_program(process->library);
+    og_bench_look_beside_program(process->library);
     if (setenv("OSSL_GPU_OFFLOAD", og_bench_offload_names[offload], 1) == 0)
         process->gpu = OSSL_PROVIDER_load(process->library, "gpu");
     og_bench_require(&process->worker, process->gpu != NULL, "cannot load gpu.so");

@@ -47,3 +47,13 @@ bool og_span_is(struct og_span span, const char *text)
 {
     return (size_t)span.length == strlen(text) && strncmp(span.start, text, span.length) == 0;
 }
+
+struct og_span og_status_value(const char *json, const char *name)
+{
+    struct og_status_field field = {0};
+
+    while (json != NULL && og_status_next_field(&json, &field))
+        if (field.group.length == 0 && og_span_is(field.name, name))
+            return field.value;
+    return (struct og_span){"", 0};
+}

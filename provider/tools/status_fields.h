@@ -19,6 +19,9 @@ struct og_status_field {
 /* `field` starts zeroed and `*json` at the text. False at the end, or at anything unexpected. */
 bool og_status_next_field(const char **json, struct og_status_field *field);
 
+/* A value at the top; empty if there is none, or if `json` is NULL. */
+struct og_span og_status_value(const char *json, const char *name);
+
 bool og_span_is(struct og_span span, const char *text);
 
 #endif

@@ -19,10 +19,15 @@ size_t Admission::load_of(const Lane &lane, size_t operations)
     return blocks * lane.block_operations * kParts / lane.resident_operations;
 }
 
-Lane &Admission::choose(Lane &quick, Lane &bulk, size_t quick_depth, size_t waiting) const
+Lane &Admission::choose(PrivateLanes &lanes, size_t waiting) const
 {
-    const size_t depth = quick.operations + bulk.operations + waiting;
-    return depth <= quick_depth * multiprocessors_ ? quick : bulk;
+    const size_t depth =
+        lanes.quick.operations + lanes.spread.operations + lanes.bulk.operations + waiting;
+    if (depth <= lanes.quick_depth * multiprocessors_)
+        return lanes.quick;
+    // A team alone takes two thirds of the time that it does in a full block.
+    return 2 * depth <= 3 * lanes.spread.resident_operations * multiprocessors_ ? lanes.spread
+                                                                                : lanes.bulk;
 }
 
 size_t Admission::room(const Lane &lane, size_t waiting, Clock::time_point now) const

@@ -23,6 +23,17 @@ struct Lane {
     Clock::duration usual_time{0};
 };
 
+// The ways to run one size class of private operations, from the soonest answer to the highest
+// rate.
+struct PrivateLanes {
+    Lane quick;
+    Lane spread; // the bulk kernel with one team to a block, and so on more multiprocessors
+    Lane bulk;
+    // Up to this many operations per multiprocessor, running or waiting, the quick kernel finishes
+    // them all before the bulk kernel would.
+    size_t quick_depth = 0;
+};
+
 struct Ticket {
     Lane *lane = nullptr;
     size_t operations = 0;
@@ -36,9 +47,7 @@ class Admission {
 
     explicit Admission(unsigned multiprocessors) : multiprocessors_(multiprocessors) {}
 
-    // Up to `quick_depth` operations per multiprocessor, running or waiting, the quick kernel
-    // finishes them all before the bulk kernel would.
-    Lane &choose(Lane &quick, Lane &bulk, size_t quick_depth, size_t waiting) const;
+    Lane &choose(PrivateLanes &lanes, size_t waiting) const;
     // The most operations that may start now; 0 for none.
     size_t room(const Lane &lane, size_t waiting, Clock::time_point now) const;
 

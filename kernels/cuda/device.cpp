@@ -12,8 +12,8 @@ namespace {
 static_assert(kPrivateClasses <= OG_BACKEND_SIZE_CLASSES &&
               kPublicClasses <= OG_BACKEND_SIZE_CLASSES);
 
-// See Admission::choose. These are ratios of two kernels' times on one multiprocessor.
-constexpr size_t kQuickDepths[kPrivateClasses] = {10, 8, 6, 6, 2, 2, 1};
+// See PrivateLanes. These are ratios of two kernels' times on one multiprocessor.
+constexpr size_t kQuickDepths[kPrivateClasses] = {13, 11, 6, 5, 2, 2, 1};
 // Primes longer than this take tens of milliseconds.
 constexpr unsigned kLongestShortPrimeWords = 64;
 
@@ -47,16 +47,16 @@ size_t private_stride(unsigned size_class)
     return sizeof(u32) * 2 * kSizeClasses[size_class].prime_words;
 }
 
-Lane private_lane(const LoadedKernel &kernel, unsigned size_class)
+Lane private_lane(const LoadedKernel &kernel, unsigned size_class, size_t block_operations)
 {
     const KernelInfo &info = kernel.info();
     Lane lane;
-    lane.block_operations = info.operations;
-    lane.resident_operations = kernel.resident_operations();
+    lane.block_operations = block_operations;
+    lane.resident_operations = kernel.resident_operations() / info.operations * block_operations;
     lane.most_operations = Slot::kOperandBytes / private_stride(size_class);
     if (info.stash_bytes != 0)
         lane.most_operations =
-            std::min(lane.most_operations, Slot::kStashBytes / info.stash_bytes * info.operations);
+            std::min(lane.most_operations, Slot::kStashBytes / info.stash_bytes * block_operations);
     lane.is_slow = kSizeClasses[size_class].prime_words > kLongestShortPrimeWords;
     return lane;
 }
@@ -69,7 +69,10 @@ Device::Device(int ordinal, const cudaDeviceProp &properties, bool hopper)
 {
     for (unsigned i = 0; i < kPrivateClasses; i++) {
         const PrivateClass &loaded = classes_.emplace_back(i, hopper);
-        private_lanes_[i] = {private_lane(loaded.quick, i), private_lane(loaded.bulk, i)};
+        private_lanes_[i] = {private_lane(loaded.quick, i, 1),
+                             private_lane(loaded.bulk, i, loaded.bulk.info().team_operations),
+                             private_lane(loaded.bulk, i, loaded.bulk.info().operations),
+                             kQuickDepths[i]};
     }
     require(public_prepare(), "loading a kernel");
     for (unsigned i = 0; i < kPublicClasses; i++) {
@@ -142,9 +145,7 @@ void Device::unload_key(og_device_key *key)
 Slot *Device::acquire(og_batch_kind kind, unsigned size_class, size_t waiting)
 {
     const bool is_private = kind == OG_BATCH_RSA_PRIVATE;
-    Lane &lane = is_private ? admission_.choose(private_lanes_.at(size_class).quick,
-                                                private_lanes_[size_class].bulk,
-                                                kQuickDepths[size_class], waiting)
+    Lane &lane = is_private ? admission_.choose(private_lanes_.at(size_class), waiting)
                             : public_lanes_.at(size_class);
     const size_t room = admission_.room(lane, waiting, Clock::now());
     if (room == 0)
@@ -173,6 +174,7 @@ cudaError_t Device::launch_private(Slot &slot)
     arguments_.verdicts = slot.verdict_bytes.get();
     arguments_.stash = slot.stash.get();
     arguments_.count = static_cast<unsigned>(slot.count);
+    arguments_.block_operations = static_cast<unsigned>(slot.ticket.lane->block_operations);
     arguments_.nonce++;
     arguments_.blinding_bits = 0;
     for (size_t i = 0; i < slot.count; i++)

@@ -38,10 +38,6 @@ class Device : public og_backend {
     static constexpr size_t kAesSlots = 3;
     static constexpr size_t kSlots = 31 - kAesSlots;
 
-    struct PrivateLanes {
-        Lane quick, bulk;
-    };
-
     cudaError_t launch_private(Slot &slot);
     static cudaError_t launch_public(Slot &slot);
 

@@ -11,14 +11,14 @@
 #define OG_HOST_DEVICE __host__ __device__ __forceinline__
 #define OG_UNROLL _Pragma("unroll")
 #define OG_UNROLL_BY_2 _Pragma("unroll 2")
-#define OG_UNROLL_BY_4 _Pragma("unroll 4")
+#define OG_UNROLL_BY_16 _Pragma("unroll 16")
 #define OG_NO_UNROLL _Pragma("unroll 1")
 #else
 #define OG_DEVICE inline
 #define OG_HOST_DEVICE inline
 #define OG_UNROLL
 #define OG_UNROLL_BY_2
-#define OG_UNROLL_BY_4
+#define OG_UNROLL_BY_16
 #define OG_NO_UNROLL
 #endif
 
@@ -90,6 +90,29 @@ OG_DEVICE void atomic_or(u32 *word, u32 bits)
     atomicOr(word, bits);
 }
 
+// Tells the compiler that no store to shared memory changes what this points to.
+OG_DEVICE const u32 *in_global_memory(const u32 *words)
+{
+    __builtin_assume(__isGlobal(words));
+    return words;
+}
+
+OG_DEVICE void prefetch(const void *global)
+{
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(global)));
+}
+
+// Zeroes this thread's stack frame, where the compiler may have spilled secrets. Nothing may
+// follow.
+OG_DEVICE void wipe_stack_frame(unsigned bytes)
+{
+    u64 frame;
+    asm volatile("stacksave.u64 %0;" : "=l"(frame));
+    OG_NO_UNROLL
+    for (unsigned at = 0; at < bytes; at += sizeof(u32))
+        asm volatile("st.local.u32 [%0], 0;" ::"l"(frame + at) : "memory");
+}
+
 // Nibble i of the selector picks byte i of the result from the eight bytes of high:low.
 OG_DEVICE u32 permute_bytes(u32 low, u32 high, u32 selector)
 {
@@ -139,6 +162,13 @@ u32 shuffle(u32 value, unsigned source_lane);
 u32 ballot(bool vote);
 void atomic_or(u32 *word, u32 bits);
 u32 permute_bytes(u32 low, u32 high, u32 selector);
+
+inline const u32 *in_global_memory(const u32 *words)
+{
+    return words;
+}
+
+inline void prefetch(const void * /*global*/) {}
 
 inline u32 opaque(u32 value)
 {

@@ -52,6 +52,7 @@ class WarpgroupEngine {
     static constexpr unsigned kShare = kQuads * kRowsPerThread;
     static constexpr unsigned kThreads = kWarpgroups * 4 * kWarp;
     static constexpr unsigned kRows = kThreads / 4 * kRowsPerThread;
+    static constexpr unsigned kTeams = kWarpgroups; // parts of a block that multiply independently
     static constexpr unsigned kSharedBytes = WarpgroupShape(kSize, kForm).bytes();
 
     OG_DEVICE explicit WarpgroupEngine(const Tables &tables)
@@ -76,11 +77,6 @@ class WarpgroupEngine {
     static OG_DEVICE unsigned row(unsigned share)
     {
         return thread_index() / 4 * kRowsPerThread + share % kRowsPerThread;
-    }
-    // The lowest row of those that must take part in this thread's products.
-    static OG_DEVICE unsigned first_coupled_row()
-    {
-        return thread_index() / (4 * kWarp) * (kRows / kWarpgroups);
     }
     OG_DEVICE Residue moduli(unsigned share) const { return moduli_[share / kRowsPerThread]; }
 
@@ -194,7 +190,7 @@ class WarpgroupEngine {
             if constexpr (kWords)
                 consume(share, fold(row.low(), row.high(), m));
             else
-                consume(share, reduce_halves<kSize.channels>(row, collect(quad, 1), m));
+                consume(share, HalfSums<kSize.channels>{row, collect(quad, 1)}.reduced(m));
         }
 
         if constexpr (kNext < kQuads) {

@@ -22,10 +22,14 @@ LoadedKernel::LoadedKernel(const KernelInfo &info, const RnsBasis &basis) : info
     cofactor_words_ = device_copy(basis.cofactor_words);
     matrices_ = device_copy(tables.matrices);
 
+    cudaFuncAttributes attributes = {};
+    require(cudaFuncGetAttributes(&attributes, info.entry), "loading a kernel");
+    frame_bytes_ = static_cast<unsigned>(attributes.localSizeBytes);
+
     int blocks = 0;
     require(cudaFuncSetAttribute(info.entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                  static_cast<int>(info.shared_bytes)),
-            "loading a kernel");
+            "giving a kernel its shared memory");
     require(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
                 &blocks, info.entry, static_cast<int>(info.threads), info.shared_bytes),
             "sizing a kernel");
@@ -41,7 +45,7 @@ cudaError_t LoadedKernel::launch(PrivateBatch &batch, bool urgent, cudaStream_t 
     priority.val.priority = urgent ? urgent_priority_ : 0;
 
     cudaLaunchConfig_t config = {};
-    config.gridDim = dim3((batch.count + info_.operations - 1) / info_.operations);
+    config.gridDim = dim3((batch.count + batch.block_operations - 1) / batch.block_operations);
     config.blockDim = dim3(info_.threads);
     config.dynamicSmemBytes = info_.shared_bytes;
     config.stream = stream;
@@ -49,6 +53,7 @@ cudaError_t LoadedKernel::launch(PrivateBatch &batch, bool urgent, cudaStream_t 
     config.numAttrs = 1;
 
     batch.tables = {channels_.get(), cofactor_words_.get(), matrices_.get()};
+    batch.frame_bytes = frame_bytes_;
     void *argument = &batch;
     return cudaLaunchKernelExC(&config, info_.entry, &argument);
 }

@@ -15,12 +15,14 @@ class LoadedKernel {
     const KernelInfo &info() const { return info_; }
     // How many operations one multiprocessor runs at a time.
     unsigned resident_operations() const { return resident_operations_; }
-    // Fills in batch.tables. Blocks of an urgent launch go ahead of those already waiting.
+    // Fills in the tables and the frame size. Blocks of an urgent launch go ahead of those already
+    // waiting.
     cudaError_t launch(PrivateBatch &batch, bool urgent, cudaStream_t stream) const;
 
   private:
     KernelInfo info_;
     unsigned resident_operations_ = 0;
+    unsigned frame_bytes_ = 0;
     int urgent_priority_ = 0;
     DeviceArray<Channel> channels_;
     DeviceArray<u32> cofactor_words_;

@@ -12,6 +12,7 @@ __global__ void __launch_bounds__(Kernel::kThreads, Kernel::kResidentBlocks)
     rsa_private(const __grid_constant__ PrivateBatch batch)
 {
     Kernel::run(batch);
+    wipe_stack_frame(batch.frame_bytes);
 }
 
 template <template <unsigned> class Family, unsigned kClasses>
@@ -28,7 +29,8 @@ KernelInfo describe_kernel(unsigned size_class)
                 Kernel::kOperations,
                 Kernel::kThreads,
                 Kernel::kSharedBytes,
-                Kernel::kStashBytes};
+                Kernel::kStashBytes,
+                Kernel::kTeamOperations};
     }
 }
 

@@ -11,6 +11,7 @@ struct KernelInfo {
     EngineKind engine;
     // For one block:
     unsigned operations, threads, shared_bytes, stash_bytes;
+    unsigned team_operations; // the part of a block that runs in step
 };
 
 KernelInfo quick_kernel(unsigned size_class);

@@ -26,10 +26,10 @@ struct WarpgroupTuning {
 };
 
 constexpr WarpgroupTuning kWarpgroupTunings[] = {
-    {EngineKind::warpgroup_words, 2, 1, 5, false},
-    {EngineKind::warpgroup_words, 2, 1, 3, true},
+    {EngineKind::warpgroup_words, 3, 1, 5, false},
+    {EngineKind::warpgroup_words, 2, 1, 5, true},
     {EngineKind::warpgroup_halves, 2, 1, 4, true},
-    {EngineKind::warpgroup_halves, 2, 1, 3, true},
+    {EngineKind::warpgroup_halves, 2, 1, 5, false},
 };
 constexpr unsigned kWarpgroupClasses = sizeof(kWarpgroupTunings) / sizeof(kWarpgroupTunings[0]);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cuda/engine_split.cuh"
+#include "kernels/cuda/split_channel.cuh"
 
 namespace og::cuda {
 namespace {
@@ -33,8 +33,8 @@ static_assert(reduced(kLimitInB * kLimitInB + kLimitAfterExtension) <= kLimitInB
               "the warpgroup engine's result in B, before it is trimmed");
 static_assert(fits_in_word(kLimitInB + 1));
 
-// Every input of an extension, alpha too, is below this.
-constexpr double kInputLimit = kLimitInA * kModulusCeiling;
+// Every input of an extension, alpha too, is below this: a result in B may enter untrimmed.
+constexpr double kInputLimit = (kLimitInB + 1) * kModulusCeiling;
 constexpr double kTopByteLimit = kInputLimit / (1U << 24);
 
 // The most that the inputs can make of weight(input, byte), with each output byte's sums apart.
@@ -83,9 +83,10 @@ const char *broken_by_extension(const std::vector<MatrixRow> &rows, const Base &
         const double m = base[i].modulus();
         PartialSums sums(rows[i], engine);
         if (engine == EngineKind::split) {
-            // Room for alpha, which is below twice the number of channels, times a 16-bit half.
-            sums.low += 2.0 * static_cast<double>(base.size()) * 65536;
-            sums.middle += 2.0 * static_cast<double>(base.size()) * 65536;
+            // Room for alpha, which is below three times the number of channels, times a 16-bit
+            // half.
+            sums.low += 3.0 * static_cast<double>(base.size()) * 65536;
+            sums.middle += 3.0 * static_cast<double>(base.size()) * 65536;
         }
         if (sums.total() / divisor + m + 65536 > kLimitAfterExtension * m)
             return "an extension's sum is too large to reduce";
@@ -101,8 +102,8 @@ const char *broken_by_extension(const std::vector<MatrixRow> &rows, const Base &
 double split_alpha_error(const Base &b)
 {
     const auto channels = static_cast<double>(b.size());
-    const double largest_high_half = kLimitInB * kModulusCeiling / 65536;
-    if (kLimitInB * channels + 1 >= 1U << (32 - kWrapFractionBits))
+    const double largest_high_half = kInputLimit / 65536;
+    if ((kLimitInB + 1) * channels + 1 >= 1U << (32 - kWrapFractionBits))
         return 1;
     return channels * (65536.0 + 255 * 255 + largest_high_half / 2) / kModulusFloor;
 }

@@ -62,21 +62,25 @@ struct ByteSums {
     OG_DEVICE u32 high() const { return byte[2] + (byte[3] << 8); }
 };
 
-// With inputs split into 16-bit halves there are two such sets. Their total, plus `extra_low` and
-// 2^16 * `extra_high`, over 2^32 mod m.
+// With inputs split into 16-bit halves there are two sets of sums.
 template <unsigned kChannels>
-OG_DEVICE u32 reduce_halves(const ByteSums &lower, const ByteSums &upper, u32 m, u32 extra_low = 0,
-                            u32 extra_high = 0)
-{
-    const u32 at_16 = lower.byte[2] + upper.byte[0] + extra_high;
-    const u32 at_24 = lower.byte[3] + upper.byte[1];
-    if constexpr (kChannels <= kNarrowSumChannels)
-        return fold(fold(lower.low() + extra_low, at_16 + (at_24 << 8), m), upper.high(), m);
-    else
-        return reduce((u64{upper.high()} << 32 | (lower.byte[0] + extra_low)) +
-                          (u64{lower.byte[1]} << 8) + (u64{at_16} << 16) + (u64{at_24} << 24),
-                      m);
-}
+struct HalfSums {
+    ByteSums lower, upper;
+
+    // Their total plus extra_low + extra_middle * 2^16, over 2^32 mod m.
+    OG_DEVICE u32 reduced(u32 m, u32 extra_low = 0, u32 extra_middle = 0) const
+    {
+        if constexpr (kChannels <= kNarrowSumChannels)
+            return fold(fold(lower.low() + extra_low, lower.high() + upper.low() + extra_middle, m),
+                        upper.high(), m);
+        else
+            return reduce((u64{upper.high()} << 32 | (lower.byte[0] + extra_low)) +
+                              (u64{lower.byte[1]} << 8) +
+                              (u64{lower.byte[2] + upper.byte[0] + extra_middle} << 16) +
+                              (u64{lower.byte[3] + upper.byte[1]} << 24),
+                          m);
+    }
+};
 
 } // namespace og::cuda
 

@@ -102,6 +102,7 @@ struct Tables {
 
 struct PrivateBatch {
     Tables tables;
+    unsigned frame_bytes; // of the kernel's stack
     // These four are in host memory.
     const u32 *const *keys;
     const u32 *input;
@@ -110,9 +111,10 @@ struct PrivateBatch {
 
     u32 *stash; // device memory for one number per half
     unsigned count;
-    u64 blinding_bits; // the union of e - 1 over the batch's keys
-    u64 nonce;         // never repeated under one seed
-    u32 seed[8];       // secret
+    unsigned block_operations; // how many each block takes; fewer than it could finish sooner
+    u64 blinding_bits;         // the union of e - 1 over the batch's keys
+    u64 nonce;                 // never repeated under one seed
+    u32 seed[8];               // secret
 };
 
 } // namespace og::cuda

@@ -1,7 +1,9 @@
 #include "kernels/cuda/rns_tables.h"
 
-#include "kernels/cuda/engine_split.cuh"
+#include <algorithm>
+
 #include "kernels/cuda/engine_warpgroup.cuh"
+#include "kernels/cuda/split_channel.cuh"
 
 namespace og::cuda {
 namespace {
@@ -107,17 +109,32 @@ u8 entry_byte(const MatrixRow &row, size_t input, size_t input_byte, size_t byte
     return input < row.size() ? static_cast<u8>(row[input][input_byte] >> 8 * byte) : 0;
 }
 
-// byte_at(upper, position) gives the entry in row g, or with `upper` in row g + 8. `position`
-// counts the bytes of the inputs' halves, two to an input.
+// byte_at(upper, input, input_byte) gives the entry in row g, or with `upper` in row g + 8.
 template <class Entry>
-Words4 split_fragment(SplitShape shape, size_t step, size_t lane, Entry byte_at)
+Words4 split_fragment(size_t step, size_t lane, Entry byte_at)
 {
-    const size_t first = 32 * step + lane % 4 * (step < shape.full_steps ? 8 : 4);
     Words4 fragment = {};
-    for (size_t word = 0; word < 4; word++)
-        for (size_t k = 0; k < 4; k++)
-            fragment.word[word] |= u32{byte_at(word % 2, first + word / 2 * 4 + k)} << 8 * k;
+    for (size_t word = 0; word < 4; word++) {
+        for (size_t i = 0; i < 4; i++) {
+            const size_t k = 32 * step + word / 2 * 16 + lane % 4 * 4 + i;
+            fragment.word[word] |= u32{byte_at(word % 2, k / 2, k % 2)} << 8 * i;
+        }
+    }
     return fragment;
+}
+
+Words4 row_fragment(const MatrixRow &row, size_t byte_pair, size_t step, size_t lane)
+{
+    return split_fragment(step, lane, [&](size_t upper, size_t input, size_t input_byte) {
+        return entry_byte(row, input, input_byte, 2 * byte_pair + upper);
+    });
+}
+
+Words4 alpha_fragment(const MatrixRow &weights, size_t step, size_t lane)
+{
+    return split_fragment(step, lane, [&](size_t upper, size_t input, size_t input_byte) {
+        return entry_byte(weights, input, 0, 1 + upper - input_byte);
+    });
 }
 
 std::vector<Words4> lay_out_split(SizeClass size, const Extensions &extensions)
@@ -125,25 +142,16 @@ std::vector<Words4> lay_out_split(SizeClass size, const Extensions &extensions)
     const SplitShape shape(size);
     std::vector<Words4> fragments;
     for (const auto *rows : {&extensions.to_b, &extensions.to_a}) {
-        for (size_t i = 0; i < shape.extension(1, 0); i++) {
+        for (size_t i = 0; i < shape.fragment(1, 0, 0, 0); i++) {
             const size_t lane = i % kWarp;
-            const size_t byte_pair = i / kWarp % 2;
-            const size_t step = i / kWarp / 2 % shape.steps;
-            const size_t channel = i / kWarp / 2 / shape.steps * 8 + lane / 4;
-            const MatrixRow &row = (*rows)[channel < size.channels ? channel : size.channels - 1];
-            fragments.push_back(
-                split_fragment(shape, step, lane, [&](size_t upper, size_t position) {
-                    return entry_byte(row, position / 2, position % 2, 2 * byte_pair + upper);
-                }));
+            const size_t matrix = i / kWarp % SplitShape::kMatrices;
+            const size_t step = i / kWarp / SplitShape::kMatrices % shape.steps;
+            const size_t warp = i / kWarp / SplitShape::kMatrices / shape.steps;
+            const size_t channel = std::min<size_t>(8 * warp + lane / 4, size.channels - 1);
+            fragments.push_back(matrix < 2 ? row_fragment((*rows)[channel], matrix, step, lane)
+                                           : alpha_fragment(extensions.alpha, step, lane));
         }
     }
-    // Row g has the products worth 2^16, and row g + 8 those worth 2^8.
-    const auto wrap_byte = [&](size_t upper, size_t position) {
-        const size_t byte = 2 - upper - position % 2;
-        return entry_byte(extensions.alpha, position / 2, 0, byte);
-    };
-    for (size_t i = 0; i < size_t{shape.steps} * kWarp; i++)
-        fragments.push_back(split_fragment(shape, i / kWarp, i % kWarp, wrap_byte));
     return fragments;
 }
 

@@ -60,30 +60,34 @@ struct PairedChains {
     static OG_DEVICE void raise(const Halves &halves, typename Halves::Number &v,
                                 const Shelf<Halves> &u, u32 * /*table*/)
     {
-        static_assert(Halves::kShare == 1, "rows 2i and 2i + 1 must be neighbouring lanes");
+        static_assert(Halves::kRowsPerThread == 1, "rows 2i and 2i + 1 are neighbouring lanes");
         const unsigned lane = thread_index() % kWarp;
         const u32 multiplies = mask_of_bit(lane % 2);
-        const Residue one = halves.constant(0, Halves::kKey.one);
         const u32 *exponent = halves.key_half(0) + Halves::kKey.exponent;
+        const auto from_lane = [&](unsigned source, unsigned i) {
+            return Residue{shuffle(v[i].a, source), shuffle(v[i].b, source)};
+        };
+        typename Halves::Number one;
+        typename Halves::Number owed;
+        typename Halves::Number square;
 
         // The multiplying row runs one product behind, which hides the shuffle's delay.
-        Residue owed = one;
-        u32 bits = 0;
-        u32 next_bits = exponent[0];
-        v[0] = select(multiplies, u(0), v[0]);
+        Halves::assign(one, [&](unsigned i) { return halves.constant(i, Halves::kKey.one); });
+        Halves::assign(owed, [&](unsigned i) { return one[i]; });
+        Halves::assign(v, [&](unsigned i) { return select(multiplies, u(i), v[i]); });
         OG_NO_UNROLL
-        for (unsigned i = 0; i < 32 * Halves::kWords; i++) {
-            if (i % 32 == 0) {
-                bits = next_bits;
-                next_bits = exponent[i / 32 + 1];
+        for (unsigned word = 0; word < Halves::kWords; word++) {
+            const u32 bits = exponent[word];
+            OG_NO_UNROLL
+            for (unsigned bit = 0; bit < 32; bit++) {
+                Halves::assign(square, [&](unsigned i) { return from_lane(lane & ~1U, i); });
+                halves.multiply(v, [&](unsigned i) { return select(multiplies, owed[i], v[i]); });
+                const u32 wanted = mask_of_bit(bits >> bit & 1);
+                Halves::assign(owed, [&](unsigned i) { return select(wanted, square[i], one[i]); });
             }
-            const Residue factor = select(multiplies, owed, v[0]);
-            const Residue square = {shuffle(v[0].a, lane & ~1U), shuffle(v[0].b, lane & ~1U)};
-            halves.multiply(v, [&](unsigned /*share*/) { return factor; });
-            owed = select(mask_of_bit(bits >> i % 32 & 1), square, one);
         }
-        halves.multiply(v, [&](unsigned /*share*/) { return owed; });
-        v[0] = {shuffle(v[0].a, lane | 1), shuffle(v[0].b, lane | 1)};
+        halves.multiply(v, [&](unsigned i) { return owed[i]; });
+        Halves::assign(v, [&](unsigned i) { return from_lane(lane | 1, i); });
     }
 };
 

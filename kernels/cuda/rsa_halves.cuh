@@ -37,7 +37,8 @@ class Halves {
     // False where only spare places would take part in this thread's products.
     OG_DEVICE bool is_needed() const
     {
-        return bench_.is_real(Engine::first_coupled_row() / (2 * kRowsPerHalf));
+        constexpr unsigned kTeamOperations = Engine::kRows / Engine::kTeams / (2 * kRowsPerHalf);
+        return bench_.is_real(operation(0) / kTeamOperations * kTeamOperations);
     }
 
     OG_DEVICE const u32 *key_half(unsigned share) const
@@ -88,13 +89,13 @@ class Halves {
     OG_DEVICE void load(Number &x, Words words) const
     {
         assign(x, [](unsigned /*share*/) { return Residue{}; });
+        // A lone share would wait out each read, so it takes several words at a time.
+        constexpr unsigned kStride = kShare == 1 ? 8 : 1;
         OG_NO_UNROLL
-        for (unsigned at = 0; at < kSpans * kWords; at++) {
-            assign(x, [&](unsigned i) {
-                const u64 word = words(i)[at];
-                const Residue m = engine_.moduli(i);
-                return Residue{reduce(word + x[i].a, m.a), reduce(word + x[i].b, m.b)};
-            });
+        for (unsigned at = 0; at < kSpans * kWords; at += kStride) {
+            OG_UNROLL
+            for (unsigned step = 0; step < kStride; step++)
+                assign(x, [&](unsigned i) { return shift_in(x[i], words(i)[at + step], i); });
         }
         assign(x, [&](unsigned i) {
             const Residue m = engine_.moduli(i);
@@ -173,6 +174,14 @@ class Halves {
     OG_DEVICE const Channel &constants(unsigned share) const
     {
         return batch_.tables.channels[Engine::channel(share)];
+    }
+
+    // (sum + word) / R, below m + 2^16.
+    OG_DEVICE Residue shift_in(Residue sum, u32 word, unsigned share) const
+    {
+        const Residue m = engine_.moduli(share);
+        return {fold(fold(sum.a + (word & 0xffff), word >> 16, m.a), 0, m.a),
+                fold(fold(sum.b + (word & 0xffff), word >> 16, m.b), 0, m.b)};
     }
 
     // From plain residues below twice their moduli to the engine's form.

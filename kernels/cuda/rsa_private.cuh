@@ -15,6 +15,7 @@ class PrivateKernel {
     static constexpr unsigned kThreads = Engine::kThreads;
     static constexpr unsigned kResidentBlocks = kBlocksPerMultiprocessor;
     static constexpr unsigned kOperations = Engine::kRows / (2 * Exponentiation::kRowsPerHalf);
+    static constexpr unsigned kTeamOperations = kOperations / Engine::kTeams;
 
   private:
     using Bench = Workbench<kClass, kOperations, kThreads>;
@@ -47,6 +48,7 @@ class PrivateKernel {
         BlockHalves halves(batch, bench);
         bench.draw_blinding();
         sync_block();
+        bench.warm_cache();
         halves.set_primes();
 
         // One number at a time is in registers: more would spill to memory that nothing wipes.

@@ -78,22 +78,44 @@ class Workbench {
     }
 
     OG_DEVICE Place &place(unsigned operation) const { return places_[operation]; }
-    OG_DEVICE const u32 *key(unsigned operation) const { return roster_.keys[operation]; }
+    OG_DEVICE const u32 *key(unsigned operation) const
+    {
+        return in_global_memory(roster_.keys[operation]);
+    }
     OG_DEVICE const u32 *key_half(unsigned operation, unsigned half) const
     {
         return key(operation) + (kKey.halves + half * kKey.half_words);
     }
-    // Spare places in the last block repeat the last operation, and their results are dropped.
-    OG_DEVICE bool is_real(unsigned operation) const { return position(operation) < batch_.count; }
+    // Spare places repeat the batch's last operation, and their results are dropped.
+    OG_DEVICE bool is_real(unsigned operation) const
+    {
+        return operation < batch_.block_operations && position(operation) < batch_.count;
+    }
     // Whether a check failed is public.
     OG_DEVICE void fail(unsigned operation) const { atomic_or(&roster_.failed[operation], 1); }
 
     OG_DEVICE void read_keys() const
     {
-        for_each<1>([&](unsigned operation, unsigned /*item*/) {
+        for_each<1, 3>([&](unsigned operation, unsigned /*item*/) {
             roster_.keys[operation] = batch_.keys[source(operation)];
             roster_.failed[operation] = 0;
         });
+    }
+
+    // Draws the public tables and a lone operation's key into the cache, which spares it a chain of
+    // misses later. Follows the barrier after read_keys.
+    OG_DEVICE void warm_cache() const
+    {
+        if constexpr (kOperations == 1) {
+            constexpr unsigned kLineWords = 32;
+            for_each<kKey.words / kLineWords + 1>([&](unsigned /*operation*/, unsigned line) {
+                prefetch(key(0) + size_t{line} * kLineWords);
+            });
+            for_each<kChannels *(kWords + 2) / kLineWords + 1>(
+                [&](unsigned /*operation*/, unsigned line) {
+                    prefetch(batch_.tables.cofactor_words + size_t{line} * kLineWords);
+                });
+        }
     }
 
     OG_DEVICE void read_operands() const
@@ -108,9 +130,10 @@ class Workbench {
     OG_DEVICE void draw_blinding() const
     {
         constexpr unsigned kBlocks = kWords / kChachaWords;
-        for_each<2 * kBlocks>([&](unsigned operation, unsigned i) {
+        for_each<2 * kBlocks, 2>([&](unsigned operation, unsigned i) {
             u32 *out = &place(operation).half[i / kBlocks][size_t{i % kBlocks} * kChachaWords];
-            chacha_block(out, batch_.seed, batch_.nonce, position(operation) * 2 * kBlocks + i);
+            const u32 counter = (block_index() * kOperations + operation) * 2 * kBlocks + i;
+            chacha_block(out, batch_.seed, batch_.nonce, counter);
         });
     }
 
@@ -141,7 +164,7 @@ class Workbench {
             if (((digit ^ digits[0]) | digit / limit) != 0)
                 fail(operation);
         });
-        for_each<1>([&](unsigned operation, unsigned /*item*/) {
+        for_each<1, 3>([&](unsigned operation, unsigned /*item*/) {
             if (below_modulus(operation) == 0)
                 fail(operation);
         });
@@ -173,16 +196,19 @@ class Workbench {
     }
 
   private:
-    template <unsigned kItems, class Body>
+    // Short loops that start at different warps run side by side.
+    template <unsigned kItems, unsigned kFirstWarp = 0, class Body>
     static OG_DEVICE void for_each(Body body)
     {
-        for (unsigned i = thread_index(); i < kOperations * kItems; i += kThreads)
+        const unsigned first =
+            (thread_index() + kThreads - kFirstWarp * kWarp % kThreads) % kThreads;
+        for (unsigned i = first; i < kOperations * kItems; i += kThreads)
             body(i / kItems, i % kItems);
     }
 
-    static OG_DEVICE unsigned position(unsigned operation)
+    OG_DEVICE unsigned position(unsigned operation) const
     {
-        return block_index() * kOperations + operation;
+        return block_index() * batch_.block_operations + operation;
     }
 
     OG_DEVICE unsigned source(unsigned operation) const
@@ -192,9 +218,9 @@ class Workbench {
 
     OG_DEVICE void sum_cofactors(Place &at, unsigned half, unsigned column) const
     {
-        const u32 *words = batch_.tables.cofactor_words + column;
+        const u32 *words = in_global_memory(batch_.tables.cofactor_words) + column;
         ColumnSum sum;
-        OG_UNROLL_BY_4
+        OG_UNROLL_BY_16
         for (size_t i = 0; i < kChannels; i++)
             sum.add(product(at.digits[half][i], words[i * (kWords + 2)]));
         at.columns[half][column] = sum.column();
@@ -203,12 +229,13 @@ class Workbench {
     // The last column is the sum of digit / a in units of 2^-62: how many times MA to take off.
     OG_DEVICE void carry_half(Place &at, unsigned half) const
     {
-        const u32 *minus_product = batch_.tables.cofactor_words + size_t{kChannels} * (kWords + 2);
+        const u32 *minus_product =
+            in_global_memory(batch_.tables.cofactor_words) + size_t{kChannels} * (kWords + 2);
         const Column fraction = at.columns[half][kWords + 1];
         const auto alpha =
             static_cast<u32>(((u64{fraction.high} << 32 | fraction.middle) + (1U << 29)) >> 30);
         CarryChain chain;
-        OG_UNROLL_BY_4
+        OG_UNROLL_BY_16
         for (unsigned i = 0; i <= kWords; i++)
             at.half[half][i] = chain.next(at.columns[half][i], product(alpha, minus_product[i]));
     }
@@ -225,7 +252,7 @@ class Workbench {
         const u32 *p = key_half(operation, 1) + kKey.other_prime;
         const unsigned end = column < kWords ? column + 1 : kWords;
         ColumnSum sum;
-        OG_UNROLL_BY_4
+        OG_UNROLL_BY_16
         for (unsigned i = column > kWords ? column - kWords : 0; i < end; i++) {
             sum.add(product(at.half[0][column - i], q[i]));
             sum.add(product(at.half[1][column - i], p[i]));
@@ -238,7 +265,7 @@ class Workbench {
     {
         Place &at = place(operation);
         CarryChain chain;
-        OG_UNROLL_BY_4
+        OG_UNROLL_BY_16
         for (unsigned i = 0; i <= 2 * kWords; i++)
             at.result[i] = chain.next(result_column(at, i));
 
@@ -255,7 +282,7 @@ class Workbench {
         u32 *result = place(operation).result;
         const u32 *n = key(operation) + kKey.modulus;
         u32 owed = 0;
-        OG_UNROLL_BY_4
+        OG_UNROLL_BY_16
         for (unsigned i = 0; i <= 2 * kWords; i++) {
             const u64 difference = result[i] - multiply_add(times, n[i], owed);
             result[i] = static_cast<u32>(difference);
@@ -268,7 +295,7 @@ class Workbench {
         const u32 *result = place(operation).result;
         const u32 *n = key(operation) + kKey.modulus;
         u64 borrow = 0;
-        OG_UNROLL_BY_4
+        OG_UNROLL_BY_16
         for (unsigned i = 0; i <= 2 * kWords; i++)
             borrow = (u64{result[i]} - n[i] - borrow) >> 63;
         return opaque(static_cast<u32>(borrow));

@@ -36,6 +36,18 @@ OG_DEVICE void warp_mma_short(u32 (&sums)[4], const Words4 &a, u32 b)
         : "r"(a.word[0]), "r"(a.word[1]), "r"(b));
 }
 
+// Reads 16 rows of eight 16-bit values from shared memory, as a B operand: value g of rows 2t and
+// 2t + 1 is word 0, and word 1 is eight rows on.
+OG_DEVICE Words2 load_transposed(const Words4 *rows)
+{
+    Words2 b;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(b.word[0]), "=r"(b.word[1])
+                 : "r"(static_cast<u32>(__cvta_generic_to_shared(rows + thread_index() % 16)))
+                 : "memory");
+    return b;
+}
+
 // The rest needs sm_90a.
 
 // Dynamic shared memory follows the KiB that the system reserves. As a constant this makes every
@@ -119,6 +131,7 @@ OG_DEVICE void warpgroup_mma(u32 *sums, const Words4 &a, unsigned b_offset)
 
 void warp_mma(u32 (&sums)[4], const Words4 &a, const Words2 &b);
 void warp_mma_short(u32 (&sums)[4], const Words4 &a, u32 b);
+Words2 load_transposed(const Words4 *rows);
 void warpgroup_mma(u32 *sums, const Words4 &a, unsigned b_offset, unsigned columns,
                    bool accumulate);
 

@@ -1,6 +1,7 @@
 """Host and GPU memory in MiB. As a program, it holds a bare CUDA context."""
 
 import ctypes
+import os
 import re
 import subprocess
 import sys
@@ -32,6 +33,8 @@ def driver_mib() -> tuple[float, float] | None:
 
 
 def hold_context() -> None:
+    # As the service asks: the driver keeps about 10 MiB of host memory for each hardware queue.
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
     before = host_mib("self")
     cuda = ctypes.CDLL("libcuda.so.1")
     context = ctypes.c_void_p()

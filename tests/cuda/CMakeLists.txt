@@ -8,3 +8,4 @@ if(TARGET osslgpu_cuda)
     og_add_test(cuda_aes_library SOURCES aes_library_test.c
         LIBRARIES og_aes_rig osslgpu_cuda CUDA::cudart_static)
 endif()
+og_add_test(cuda_admission SOURCES admission_test.cpp LIBRARIES og_cuda_setup)

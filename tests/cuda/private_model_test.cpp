@@ -82,12 +82,13 @@ Job make_job(const Key &key, unsigned kind, size_t stride, uint64_t *seed)
 
 // A job whose expected output is empty must fail its check.
 template <class Kernel>
-void run_and_compare(const RnsBasis &basis, const std::vector<Job> &jobs)
+void run_and_compare(const RnsBasis &basis, const std::vector<Job> &jobs,
+                     unsigned block_operations = Kernel::kOperations)
 {
     const EngineTables tables(basis, Kernel::kEngine);
     const size_t stride = size_t{8} * basis.size.prime_words;
     const auto count = static_cast<unsigned>(jobs.size());
-    const unsigned blocks = (count + Kernel::kOperations - 1) / Kernel::kOperations;
+    const unsigned blocks = (count + block_operations - 1) / block_operations;
     std::vector<const u32 *> keys;
     std::vector<u32> input(count * stride / 4);
     std::vector<u32> output(input.size(), ~0U);
@@ -107,6 +108,7 @@ void run_and_compare(const RnsBasis &basis, const std::vector<Job> &jobs)
     batch.verdicts = verdicts.data();
     batch.stash = stash.data();
     batch.count = count;
+    batch.block_operations = block_operations;
 
     CU_ASSERT(og::simt::launch(blocks, Kernel::kThreads, Kernel::kSharedBytes,
                                [&] { Kernel::run(batch); }));
@@ -120,7 +122,7 @@ void run_and_compare(const RnsBasis &basis, const std::vector<Job> &jobs)
 }
 
 template <class Kernel>
-void matches_bignum(unsigned count)
+void matches_bignum(unsigned count, unsigned block_operations = Kernel::kOperations)
 {
     const RnsBasis basis(kSizeClasses[Kernel::kSizeClass]);
     const int bits = 32 * static_cast<int>(basis.size.prime_words);
@@ -137,7 +139,7 @@ void matches_bignum(unsigned count)
     for (unsigned i = 0; i < count; i++)
         jobs.push_back(make_job(keys[i % keys.size()], (count - i + 5) % 11,
                                 size_t{8} * basis.size.prime_words, &seed));
-    run_and_compare<Kernel>(basis, jobs);
+    run_and_compare<Kernel>(basis, jobs, block_operations);
 }
 
 // Each run models a whole block for over a thousand products, so the larger classes are slow.
@@ -151,7 +153,7 @@ void split_engine_matches(std::integer_sequence<unsigned, kClasses...> /*classes
         if (kClass >= kQuickClasses && !og_test_is_full())
             return;
         using Bulk = PortableBulkKernel<kClass>;
-        matches_bignum<QuickKernel<kClass>>(kClass == 0 ? 11 : 1);
+        matches_bignum<QuickKernel<kClass>>(kClass == 0 ? 11 : kClass == 1 ? 3 : 1);
         matches_bignum<Bulk>(kClass == 0 ? 11 : Bulk::kOperations);
     };
     (test(std::integral_constant<unsigned, kClasses>()), ...);
@@ -164,7 +166,9 @@ void warpgroup_engine_matches(std::integer_sequence<unsigned, kClasses...> /*cla
         constexpr unsigned kClass = decltype(size_class)::value;
         using Kernel = HopperBulkKernel<kClass>;
         if (kClass < kQuickClasses || og_test_is_full())
-            matches_bignum<Kernel>(kClass == 0 ? Kernel::kOperations + 3 : Kernel::kOperations - 1);
+            matches_bignum<Kernel>(Kernel::kOperations - 1);
+        if (kClass == 0)
+            matches_bignum<Kernel>(Kernel::kTeamOperations + 3, Kernel::kTeamOperations);
     };
     (test(std::integral_constant<unsigned, kClasses>()), ...);
 }

@@ -65,6 +65,17 @@ void warp_mma_short(u32 (&sums)[4], const Words4 &a, u32 b)
     warp_mma(sums, a, {{b, 0}});
 }
 
+Words2 load_transposed(const Words4 *rows)
+{
+    const unsigned g = thread_index() % kWarp / 4;
+    Words2 b = {};
+    for (unsigned i = 0; i < 4; i++) {
+        const Words4 &row = rows[i / 2 * 8 + thread_index() % 4 * 2 + i % 2];
+        b.word[i / 2] |= (row.word[g / 2] >> g % 2 * 16 & 0xffff) << i % 2 * 16;
+    }
+    return b;
+}
+
 // NOLINTNEXTLINE(readability-non-const-parameter): multiply writes through it
 void warpgroup_mma(u32 *sums, const Words4 &a, unsigned b_offset, unsigned columns, bool accumulate)
 {

@@ -188,7 +188,7 @@ void partial_and_full_batches_overlap(void)
 
 void random_operations_in_bulk(void)
 {
-    /* Of each kind, in the order of class_shapes. A tenth goes to the small-batch kernels. */
+    /* Of each kind, in the order of class_shapes. A tenth is offered at each lesser depth. */
     static const size_t volumes[OG_COUNT(class_shapes)] = {200000, 200000, 60000, 40000,
                                                            8000,   4000,   200,   200};
     struct og_subject subjects[OG_COUNT(class_shapes)][3];
@@ -204,7 +204,7 @@ void random_operations_in_bulk(void)
             struct og_workload *workload = &workloads[i * OG_ROUTES + route];
             *workload = og_route(route, subjects[i], OG_COUNT(subjects[i]));
             workload->operations =
-                volumes[i] / 10 * (workload->waiting == OG_FEW_WAITING ? 1 : 9) / divisor;
+                volumes[i] / 10 * (workload->waiting == OG_MANY_WAITING ? 9 : 1) / divisor;
             workload->first_operand = OG_EDGE_OPERANDS;
         }
     }

@@ -6,9 +6,10 @@
 
 enum {
     OG_FEW_WAITING = 1,
+    OG_SOME_WAITING = 2500,
     OG_MANY_WAITING = 100000,
-    /* Both kinds of batch, each with both queue depths: every kernel of a size class. */
-    OG_ROUTES = 4,
+    /* Private batches at three queue depths and public ones at two: every way to run a class. */
+    OG_ROUTES = 5,
 };
 
 extern struct og_backend *og_backend_under_test;

@@ -118,7 +118,7 @@ static ossl_gpu_status run(struct call *call)
 
     if (call->cipher == NULL ||
         !EVP_EncryptInit_ex2(call->cipher, gpu->aes, call->request.key, NULL, NULL))
-        return og_fail(OSSL_GPU_OPENSSL_FAILED, "OpenSSL could not set up AES-256-CTR");
+        return og_library_fail(OSSL_GPU_OPENSSL_FAILED, "OpenSSL could not set up AES-256-CTR");
     enum og_cpu_reason reason =
         length < SHORTEST_DEVICE_BYTES ? OG_CPU_SMALL_LOAD : try_device(call);
     if (reason == OG_NO_REASON) {
@@ -126,10 +126,11 @@ static ossl_gpu_status run(struct call *call)
         return OSSL_GPU_OK;
     }
     if (call->may_be_written_late && !og_buffer_renew(call->destination))
-        return og_fail(OSSL_GPU_NO_MEMORY, "the device failed and may still write to the "
-                                           "destination, which could not be replaced: free it");
+        return og_library_fail(OSSL_GPU_NO_MEMORY,
+                               "the device failed and may still write to the "
+                               "destination, which could not be replaced: free it");
     if (!compute(call, 0, length, call->destination->data + call->request.destination.offset))
-        return og_fail(OSSL_GPU_OPENSSL_FAILED, "OpenSSL could not run AES-256-CTR");
+        return og_library_fail(OSSL_GPU_OPENSSL_FAILED, "OpenSSL could not run AES-256-CTR");
     counters->cpu[reason] += length;
     return OSSL_GPU_OK;
 }
@@ -138,10 +139,12 @@ static ossl_gpu_status check_range(const char *role, const ossl_gpu_buffer *buff
                                    size_t length)
 {
     if (ossl_gpu_buffer_data(buffer) == NULL)
-        return og_fail(OSSL_GPU_BAD_ARGUMENT, "the %s is NULL, or was made before a fork", role);
+        return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "the %s is NULL, or was made before a fork",
+                               role);
     if (offset > buffer->size || length > buffer->size - offset)
-        return og_fail(OSSL_GPU_BAD_ARGUMENT, "%zu bytes at offset %zu do not fit the %s's %zu",
-                       length, offset, role, buffer->size);
+        return og_library_fail(OSSL_GPU_BAD_ARGUMENT,
+                               "%zu bytes at offset %zu do not fit the %s's %zu", length, offset,
+                               role, buffer->size);
     return OSSL_GPU_OK;
 }
 
@@ -151,15 +154,16 @@ ossl_gpu_status ossl_gpu_aes256_ctr(const unsigned char key[32], const unsigned 
                                     size_t length)
 {
     if (key == NULL || counter == NULL)
-        return og_fail(OSSL_GPU_BAD_ARGUMENT, "the key or the counter is NULL");
+        return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "the key or the counter is NULL");
     if (check_range("source", source, source_offset, length) != OSSL_GPU_OK ||
         check_range("destination", destination, destination_offset, length) != OSSL_GPU_OK)
         return OSSL_GPU_BAD_ARGUMENT;
     if (source == destination)
-        return og_fail(OSSL_GPU_BAD_ARGUMENT, "the source and the destination are one buffer, "
-                                              "so the CPU could not redo a failed call");
+        return og_library_fail(OSSL_GPU_BAD_ARGUMENT,
+                               "the source and the destination are one buffer, "
+                               "so the CPU could not redo a failed call");
     if (source->gpu != destination->gpu)
-        return og_fail(OSSL_GPU_BAD_ARGUMENT, "the buffers belong to different contexts");
+        return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "the buffers belong to different contexts");
 
     struct call call = {
         .source = source,

@@ -28,13 +28,15 @@ ossl_gpu_status ossl_gpu_buffer_new(ossl_gpu *gpu, size_t size, ossl_gpu_buffer 
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
 
     if (gpu == NULL || buffer == NULL)
-        return og_fail(OSSL_GPU_BAD_ARGUMENT, "the context or the place for the buffer is NULL");
+        return og_library_fail(OSSL_GPU_BAD_ARGUMENT,
+                               "the context or the place for the buffer is NULL");
     *buffer = NULL;
     if (size == 0)
-        return og_fail(OSSL_GPU_BAD_ARGUMENT, "a buffer holds at least one byte");
+        return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "a buffer holds at least one byte");
     /* The kernel would grant it, and end the program once that much had been touched. */
     if (size / page >= (size_t)sysconf(_SC_PHYS_PAGES))
-        return og_fail(OSSL_GPU_NO_MEMORY, "%zu bytes are more than this machine's memory", size);
+        return og_library_fail(OSSL_GPU_NO_MEMORY, "%zu bytes are more than this machine's memory",
+                               size);
 
     ossl_gpu_buffer made = {.gpu = gpu,
                             .size = size,
@@ -42,7 +44,7 @@ ossl_gpu_status ossl_gpu_buffer_new(ossl_gpu *gpu, size_t size, ossl_gpu_buffer 
                             .process = og_generation()};
     ossl_gpu_buffer *place = malloc(sizeof(*place));
     if (place == NULL || (made.data = share(made.mapped, &made.file)) == NULL) {
-        og_fail(OSSL_GPU_NO_MEMORY, "cannot share %zu bytes: %s", size, strerror(errno));
+        og_library_fail(OSSL_GPU_NO_MEMORY, "cannot share %zu bytes: %s", size, strerror(errno));
         free(place);
         return OSSL_GPU_NO_MEMORY;
     }
@@ -139,14 +141,15 @@ struct og_readiness og_buffers_reach(ossl_gpu_buffer *const *buffers, size_t cou
 ossl_gpu_status ossl_gpu_buffer_prepare(ossl_gpu_buffer *buffer)
 {
     if (ossl_gpu_buffer_data(buffer) == NULL)
-        return og_fail(OSSL_GPU_BAD_ARGUMENT, "the buffer is NULL, or was made before a fork");
+        return og_library_fail(OSSL_GPU_BAD_ARGUMENT,
+                               "the buffer is NULL, or was made before a fork");
     og_lock();
     struct og_readiness readiness = og_buffers_reach(&buffer, 1, true);
     og_unlock();
     if (readiness.state == OG_READY)
         return OSSL_GPU_OK;
-    return og_fail(OSSL_GPU_NO_DEVICE, "the device cannot reach the buffer: %s",
-                   og_cpu_reason_name(readiness.reason));
+    return og_library_fail(OSSL_GPU_NO_DEVICE, "the device cannot reach the buffer: %s",
+                           og_cpu_reason_name(readiness.reason));
 }
 
 bool og_buffer_renew(ossl_gpu_buffer *buffer)

@@ -14,7 +14,7 @@ const char *ossl_gpu_last_error(void)
     return last_error;
 }
 
-ossl_gpu_status og_fail(ossl_gpu_status status, const char *format, ...)
+ossl_gpu_status og_library_fail(ossl_gpu_status status, const char *format, ...)
 {
     va_list arguments;
 
@@ -29,7 +29,7 @@ static bool read_settings(const char *const *pairs, struct og_settings *settings
     og_settings_init(settings);
     for (; pairs != NULL && pairs[0] != NULL; pairs += 2) {
         if (pairs[1] == NULL) {
-            og_fail(OSSL_GPU_BAD_ARGUMENT, "the last setting has a name and no value");
+            og_library_fail(OSSL_GPU_BAD_ARGUMENT, "the last setting has a name and no value");
             return false;
         }
         if (!og_settings_set(settings, pairs[0], pairs[1], last_error))
@@ -44,10 +44,11 @@ static ossl_gpu_status start(ossl_gpu *gpu, const struct og_settings *settings)
     gpu->client = og_client_new(settings);
     gpu->library = OSSL_LIB_CTX_new();
     if (gpu->client == NULL || gpu->library == NULL)
-        return og_fail(OSSL_GPU_NO_MEMORY, "out of memory");
+        return og_library_fail(OSSL_GPU_NO_MEMORY, "out of memory");
     gpu->aes = EVP_CIPHER_fetch(gpu->library, "AES-256-CTR", NULL);
     if (gpu->aes == NULL)
-        return og_fail(OSSL_GPU_OPENSSL_FAILED, "OpenSSL's default provider has no AES-256-CTR");
+        return og_library_fail(OSSL_GPU_OPENSSL_FAILED,
+                               "OpenSSL's default provider has no AES-256-CTR");
     return OSSL_GPU_OK;
 }
 
@@ -56,13 +57,13 @@ ossl_gpu_status ossl_gpu_open(const char *const *settings, ossl_gpu **gpu)
     struct og_settings chosen;
 
     if (gpu == NULL)
-        return og_fail(OSSL_GPU_BAD_ARGUMENT, "there is nowhere to put the context");
+        return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "there is nowhere to put the context");
     *gpu = NULL;
     if (!read_settings(settings, &chosen))
         return OSSL_GPU_BAD_ARGUMENT;
     ossl_gpu *opened = calloc(1, sizeof(*opened));
     if (opened == NULL)
-        return og_fail(OSSL_GPU_NO_MEMORY, "out of memory");
+        return og_library_fail(OSSL_GPU_NO_MEMORY, "out of memory");
 
     ossl_gpu_status status = start(opened, &chosen);
     if (status == OSSL_GPU_OK)
@@ -102,11 +103,11 @@ ossl_gpu_status ossl_gpu_counter(ossl_gpu *gpu, const char *name, uint64_t *valu
     struct og_client_counts counts;
 
     if (gpu == NULL || name == NULL || value == NULL)
-        return og_fail(OSSL_GPU_BAD_ARGUMENT, "the context, the name or the value is NULL");
+        return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "the context, the name or the value is NULL");
     og_client_read_counts(gpu->client, &counts);
     const uint64_t *count = find_count(&counts, name);
     if (count == NULL)
-        return og_fail(OSSL_GPU_BAD_ARGUMENT, "there is no counter of that name");
+        return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "there is no counter of that name");
     *value = *count;
     return OSSL_GPU_OK;
 }

@@ -16,7 +16,7 @@ struct ossl_gpu {
 };
 
 /* Sets the thread's last error, and returns `status`. */
-__attribute__((format(printf, 2, 3))) ossl_gpu_status og_fail(ossl_gpu_status status,
-                                                              const char *format, ...);
+__attribute__((format(printf, 2, 3))) ossl_gpu_status og_library_fail(ossl_gpu_status status,
+                                                                      const char *format, ...);
 
 #endif

@@ -60,7 +60,8 @@ struct og_aes_calls {
     /*
      * The range is a readable and writable mapping of whole pages, overlaps no other attached one,
      * and stays mapped until detach returns. Its pages may be locked in RAM meanwhile. Both calls
-     * can take many milliseconds. attach returns NULL with the reason in `why_not`.
+     * can take many milliseconds, and hold up launches briefly, so attach once and reuse. attach
+     * returns NULL with the reason in `why_not`.
      */
     struct og_aes_memory *(*attach)(struct og_backend *, void *address, size_t bytes,
                                     char why_not[OG_BACKEND_TEXT_BYTES]);

@@ -44,13 +44,13 @@ u8 *on_device(const og_aes_memory *memory, size_t offset)
 AesMemory::AesMemory(void *start, size_t length) : og_aes_memory{static_cast<u8 *>(start), length}
 {
     const size_t step = shares_host_addresses() ? kChunkBytes : length;
-    chunks_.reserve(aes::divide_up(length, kChunkBytes));
+    chunks.reserve(aes::divide_up(length, kChunkBytes));
     for (size_t offset = 0; offset < length; offset += step) {
         const size_t chunk = std::min(step, length - offset);
         fault_in(address + offset, chunk);
         require(cudaHostRegister(address + offset, chunk, cudaHostRegisterMapped),
                 "pinning shared memory");
-        chunks_.emplace_back(address + offset);
+        chunks.emplace_back(address + offset);
     }
     void *mapped = nullptr;
     require(cudaHostGetDevicePointer(&mapped, start, 0), "mapping shared memory");

@@ -18,8 +18,9 @@ class AesMemory : public og_aes_memory {
 
     u8 *on_device(size_t offset) const { return device_address_ + offset; }
 
+    std::vector<std::unique_ptr<u8, Releaser<cudaHostUnregister>>> chunks;
+
   private:
-    std::vector<std::unique_ptr<u8, Releaser<cudaHostUnregister>>> chunks_;
     u8 *device_address_ = nullptr;
 };
 

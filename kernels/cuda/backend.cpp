@@ -98,7 +98,7 @@ void detach(og_backend *backend, og_aes_memory *memory)
 {
     const std::unique_ptr<AesMemory> owned(static_cast<AesMemory *>(memory));
     try {
-        device_of(backend).make_current();
+        device_of(backend).detach(*owned);
     } catch (const std::exception &) {
         // The next launch reports a broken device, and closing that unpins everything.
     }

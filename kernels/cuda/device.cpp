@@ -148,7 +148,7 @@ Slot *Device::acquire(og_batch_kind kind, unsigned size_class, size_t waiting)
     Lane &lane = is_private ? admission_.choose(private_lanes_.at(size_class), waiting)
                             : public_lanes_.at(size_class);
     const size_t room = admission_.room(lane, waiting, Clock::now());
-    if (room == 0)
+    if (room == 0 || (lane.is_slow && !unpin_gate_.admits_slow_batch()))
         return nullptr;
 
     for (Slot &slot : slots_) {
@@ -198,6 +198,8 @@ void Device::launch(Slot &slot, size_t count)
     const Clock::time_point now = Clock::now();
     slot.watch.restart(now);
     slot.ticket = admission_.start(*slot.ticket.lane, count, now);
+    if (slot.ticket.lane->is_slow)
+        unpin_gate_.slow_batch_started();
     slot.count = count;
     slot.verdicts_seen = 0;
     slot.state = OG_BATCH_RUNNING;
@@ -209,20 +211,31 @@ void Device::launch(Slot &slot, size_t count)
             "launching a batch");
 }
 
+void Device::finish(Slot &slot, og_batch_state state, Clock::time_point now)
+{
+    slot.state = state;
+    admission_.finish(slot.ticket, now);
+    if (slot.ticket.lane->is_slow)
+        unpin_gate_.slow_batch_finished();
+}
+
 void Device::poll(Slot &slot)
 {
     const Clock::time_point now = Clock::now();
-    if (slot.state == OG_BATCH_RUNNING && slot.is_done(now)) {
-        slot.state = OG_BATCH_DONE;
-        admission_.finish(slot.ticket, now);
-    }
+    if (slot.state == OG_BATCH_RUNNING && slot.is_done(now))
+        finish(slot, OG_BATCH_DONE, now);
 }
 
 void Device::fail(Slot &slot, const char *reason)
 {
     snprintf(failure, sizeof(failure), "%s", reason);
-    slot.state = OG_BATCH_FAILED;
-    admission_.finish(slot.ticket, Clock::now());
+    finish(slot, OG_BATCH_FAILED, Clock::now());
+}
+
+void Device::detach(AesMemory &memory)
+{
+    make_current();
+    unpin_gate_.unpin(memory.chunks);
 }
 
 AesSlot *Device::acquire_aes()

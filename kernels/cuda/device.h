@@ -9,6 +9,7 @@
 #include "kernels/cuda/private_class.h"
 #include "kernels/cuda/rsa_public.h"
 #include "kernels/cuda/slot.h"
+#include "kernels/cuda/unpin_gate.h"
 
 namespace og::cuda {
 
@@ -28,6 +29,7 @@ class Device : public og_backend {
     void poll(Slot &slot);
     void fail(Slot &slot, const char *reason);
 
+    void detach(AesMemory &memory);
     AesSlot *acquire_aes();
     void fail(AesSlot &slot, const char *reason);
 
@@ -38,6 +40,7 @@ class Device : public og_backend {
     static constexpr size_t kAesSlots = 3;
     static constexpr size_t kSlots = 31 - kAesSlots;
 
+    void finish(Slot &slot, og_batch_state state, Clock::time_point now);
     cudaError_t launch_private(Slot &slot);
     static cudaError_t launch_public(Slot &slot);
 
@@ -47,6 +50,7 @@ class Device : public og_backend {
     std::array<Slot, kSlots> slots_;
     std::array<AesSlot, kAesSlots> aes_slots_;
     Admission admission_;
+    UnpinGate unpin_gate_;
     std::array<PrivateLanes, kPrivateClasses> private_lanes_;
     std::array<Lane, kPublicClasses> public_lanes_;
     PrivateBatch arguments_ = {}; // keeps the blinding seed and the last nonce

@@ -55,6 +55,7 @@ bool og_pending_open(struct og_pending *pending, const struct og_rsa_key *key,
     pending->size_bucket = key->size_bucket;
     pending->in_flight = waker == NULL ? 0 : ++client->activity.lanes[pending->lane].in_flight;
     pending->predicted_ns = predicted_ns(pending);
+    pending->many_callers = pending->connection->region->notices.many_clients != 0;
     pending->check_ns = pending->started_ns + SHORTEST_DEADLINE_NS;
     pending->published = false;
     pending->given_up = false;
@@ -128,6 +129,7 @@ static void tell_route(const struct og_pending *pending, bool good, uint64_t now
         .started_ns = pending->started_ns,
         .finished_ns = now_ns,
         .predicted_ns = pending->predicted_ns,
+        .many_callers = pending->many_callers,
         .failed = !good,
         .in_flight = pending->in_flight == 0
                          ? 1

@@ -17,6 +17,7 @@ struct og_pending {
     unsigned in_flight;
     uint64_t started_ns;
     uint64_t predicted_ns;
+    bool many_callers;
     uint64_t check_ns; /* when to see whether the service is dead or late */
     bool published, given_up;
     enum og_cpu_reason why_given_up;

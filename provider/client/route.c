@@ -10,6 +10,8 @@
 #define SMALLEST_DEBT_NS (64 * OG_NS_PER_MS)
 /* Timing an operation costs about 150 ns, which this much work dilutes to nothing. */
 #define WORK_PER_TIMING_NS (128 * OG_NS_PER_US)
+/* Below this, sleeping and waking cost too much of what a blocking caller would save. */
+#define WORTH_A_SLEEP_NS (80 * OG_NS_PER_US)
 
 enum {
     /* Lost trials take at most one part in this many of the time. */
@@ -45,10 +47,13 @@ static bool beats_serving_side(const struct og_route *route)
     return route->serving == OG_SIDE_CPU ? device_ns * 20 < cpu_ns * 19 : cpu_ns < device_ns;
 }
 
-/* More callers than cores: when last measured, the CPU's mean time was far above its best. */
+/*
+ * More callers than cores: when last measured, the CPU's mean time was far above its usual time.
+ * Its best time is no yardstick, since a busy sibling hyperthread alone adds half.
+ */
 static bool is_crowded(const struct og_route *route)
 {
-    return route->cost_ns[OG_SIDE_CPU] * 2 > route->cpu_fastest_ns * 3;
+    return route->cost_ns[OG_SIDE_CPU] * 2 > route->cpu_usual_ns * 3;
 }
 
 static void add_to_window(struct og_window *window, uint64_t time_ns, uint64_t shares,
@@ -241,11 +246,23 @@ static void add_gap(struct og_route *route, uint64_t gap_ns)
     route->gap_ns = (route->gap_ns * 3 + og_min(gap_ns, route->gap_ns * 3 + OG_NS_PER_US)) / 4;
 }
 
+/* The same, starting afresh from any far shorter time. */
+static void add_cpu_time(struct og_route *route, uint64_t elapsed_ns)
+{
+    uint64_t usual_ns = route->cpu_usual_ns;
+
+    if (usual_ns == 0 || elapsed_ns < usual_ns / 2)
+        route->cpu_usual_ns = og_max(elapsed_ns, 1);
+    else
+        route->cpu_usual_ns = (usual_ns * 7 + og_min(elapsed_ns, usual_ns + usual_ns / 4)) / 8;
+}
+
 void og_route_add_cpu(struct og_route *route, const struct og_cpu_sample *sample)
 {
     uint64_t elapsed_ns = og_excess(sample->finished_ns, sample->started_ns);
     uint64_t work_ns = elapsed_ns * sample->weight;
 
+    add_cpu_time(route, elapsed_ns);
     if (sample->gap_ns != 0)
         add_gap(route, sample->gap_ns);
     if (route->phase_started_ns == 0)
@@ -273,9 +290,12 @@ static uint64_t time_waited(const struct og_route *route, const struct og_device
         return elapsed_ns + route->cost_ns[OG_SIDE_CPU] * sample->in_flight;
     if (sample->predicted_ns == 0)
         return elapsed_ns;
+    /* At least two callers share each core, and so wait for the device side by side. */
+    if (sample->many_callers && sample->in_flight == 1 && route->cpu_usual_ns >= WORTH_A_SLEEP_NS)
+        return og_min(sample->predicted_ns, elapsed_ns) / 2;
     if (is_crowded(route))
         others_ns +=
-            route->gap_ns * route->cost_ns[OG_SIDE_CPU] / route->cpu_fastest_ns - route->gap_ns;
+            route->gap_ns * route->cost_ns[OG_SIDE_CPU] / route->cpu_usual_ns - route->gap_ns;
     return og_max(og_excess(elapsed_ns, others_ns), og_min(sample->predicted_ns, elapsed_ns));
 }
 

@@ -27,6 +27,7 @@ struct og_device_sample {
     uint64_t started_ns, finished_ns;
     uint64_t predicted_ns; /* the service's share of that time; 0 if unknown */
     unsigned in_flight;    /* on the caller's thread, this one included */
+    bool many_callers;     /* the service has several clients for each core */
     bool failed;           /* so the CPU does the work as well */
 };
 
@@ -43,6 +44,7 @@ struct og_route {
     enum og_side serving;
     uint64_t cost_ns[2]; /* by side; 0 until measured */
     uint64_t cpu_fastest_ns;
+    uint64_t cpu_usual_ns; /* close to a median */
     uint64_t gap_ns;
 
     struct og_window window, previous;

@@ -191,6 +191,7 @@ struct og_slot {
 struct og_service_notices {
     _Atomic uint32_t state; /* og_service_state; a futex, woken at each change */
     _Atomic uint32_t device_is_cpu;
+    _Atomic uint32_t many_clients; /* at least two per core have lately been at work */
     /* From taking a request to answering it at the present queue depth; 0 while unknown. */
     _Atomic uint32_t predicted_us[OG_OPERATIONS][OG_SIZE_BUCKETS];
 };

@@ -34,6 +34,7 @@ enum {
 struct loop {
     struct og_service *service;
     size_t cores;
+    bool would_spin; /* given the options and the device */
     bool spins;
     bool stopping;
     uint64_t worked_ns;
@@ -70,10 +71,10 @@ static void read_news(struct loop *loop)
     if (service->news.state == before.state && strcmp(service->news.note, before.note) == 0)
         return;
     const struct og_backend *backend = service->news.backend;
-    loop->spins = backend != NULL && (waiting == OG_WAITING_AUTO
-                                          ? !backend->device_is_cpu && loop->cores >= CORES_TO_SPIN
-                                          : waiting == OG_WAITING_SPIN);
-    atomic_store(&service->delivery.may_spin, loop->spins);
+    loop->would_spin =
+        backend != NULL &&
+        (waiting == OG_WAITING_AUTO ? !backend->device_is_cpu && loop->cores >= CORES_TO_SPIN
+                                    : waiting == OG_WAITING_SPIN);
     log_state(service);
     og_connections_announce(service);
 }
@@ -152,6 +153,7 @@ static uint64_t review(struct loop *loop, uint64_t quiet_ns)
     uint64_t idle_exit_ns = service->options->idle_exit_ns;
 
     loop->reviewed_ns = service->now_ns;
+    og_crowding_count_clients(service, loop->cores);
     og_rings_review(service, quiet_ns);
     uint64_t due_ns = earlier(og_connections_tidy(service), service->news.stuck_at_ns);
     if (idle_exit_ns == 0 || service->connection_counts[OG_CONNECTION_SERVING] > 0)
@@ -172,6 +174,7 @@ static void sleep_until(struct loop *loop, uint64_t deadline_ns)
     const struct timespec timeout =
         og_timespec(deadline_ns - earlier(deadline_ns, service->now_ns));
 
+    service->crowding.turned_ns = 0;
     /* epoll_wait counts in milliseconds. */
     if (!loop->stopping && ppoll(&events, 1, deadline_ns == OG_NO_DEADLINE ? NULL : &timeout, NULL))
         loop->events_ns = 0;
@@ -204,12 +207,25 @@ static bool listen_to(const struct og_service *service, int descriptor, void *so
     return epoll_ctl(service->epoll, EPOLL_CTL_ADD, descriptor, &interest) == 0;
 }
 
+static void choose_waiting(struct loop *loop)
+{
+    struct og_service *service = loop->service;
+    bool spins =
+        loop->would_spin && (service->options->waiting == OG_WAITING_SPIN ||
+                             og_crowding_allows_spinning(&service->crowding, service->now_ns));
+
+    if (spins != loop->spins)
+        atomic_store(&service->delivery.may_spin, spins);
+    loop->spins = spins;
+}
+
 static void turn(struct loop *loop)
 {
     struct og_service *service = loop->service;
     uint64_t before_us = service->now_ns / OG_NS_PER_US;
 
     service->now_ns = og_now_ns();
+    choose_waiting(loop);
     /* Depth times time is the sum of all waits, so no request needs a time stamp. */
     service->counters.queue_wait_us +=
         service->queue.budget.used * (service->now_ns / OG_NS_PER_US - before_us);

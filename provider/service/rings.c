@@ -185,6 +185,11 @@ void og_rings_review(struct og_service *service, uint64_t quiet_ns)
              ask_for_doorbell(connection));
         og_predictions_publish(rests ? &service->forecast.idle : &service->forecast.now,
                                &connection->told, &connection->region->notices);
+        if (connection->told_many_clients != service->crowding.many_clients) {
+            connection->told_many_clients = service->crowding.many_clients;
+            atomic_store_explicit(&connection->region->notices.many_clients,
+                                  connection->told_many_clients, memory_order_relaxed);
+        }
         if (rests)
             og_rings_unwatch(service, connection);
     }

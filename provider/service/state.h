@@ -5,6 +5,7 @@
 #include "service/access.h"
 #include "service/aes_scheduler.h"
 #include "service/closer.h"
+#include "service/crowding.h"
 #include "service/forecast.h"
 #include "service/histogram.h"
 #include "service/keys.h"
@@ -33,6 +34,7 @@ struct og_connection {
     struct og_wakers wakers;
     struct og_backlog backlog;
     struct og_predictions told;
+    bool told_many_clients;
     size_t aes_tasks; /* among `tasks` */
     struct og_memory_table memories;
 };
@@ -86,6 +88,7 @@ struct og_service {
     struct og_scheduler scheduler;
     struct og_delivery delivery;
     struct og_forecast forecast;
+    struct og_crowding crowding;
     struct og_counters counters;
     struct og_memories memories;
     struct og_aes_scheduler aes;

@@ -23,6 +23,8 @@ struct world {
     uint64_t host_ns;     /* between a job's operations */
     unsigned crowding;    /* callers for each core, while the CPU works; 0 for a core to itself */
     uint64_t starved_ns; /* for this long after a switch to the device, most trips take 6 ms more */
+    bool many_callers;
+    bool shares_core; /* with a hyperthread that now and then rests, which speeds the CPU up */
 };
 
 struct simulation {
@@ -52,7 +54,8 @@ static void work_on_cpu(const struct world *world)
     struct og_cpu_sample sample = {
         .started_ns = run.now_ns, .weight = og_route_stride(&run.route), .gap_ns = world->host_ns};
 
-    run.now_ns += jitter(world->cpu_ns);
+    bool sibling_rests = world->shares_core && og_test_random(&run.seed) % 16 == 0;
+    run.now_ns += jitter(sibling_rests ? world->cpu_ns * 6 / 10 : world->cpu_ns);
     for (run.slice_ns += world->cpu_ns; run.slice_ns >= 3 * MS; run.slice_ns -= 3 * MS)
         run.now_ns += world->crowding > 0 ? (world->crowding - 1) * 3 * MS : 0;
     sample.finished_ns = run.last_on_cpu_ns = run.now_ns;
@@ -70,6 +73,7 @@ static void submit(const struct world *world)
         .started_ns = run.now_ns,
         .finished_ns = run.now_ns + jitter(world->device_ns) + (starved ? 6 * MS : 0),
         .predicted_ns = world->device_ns * 9 / 10,
+        .many_callers = world->many_callers,
     };
     run.now_ns += world->overhead_ns;
 }
@@ -212,6 +216,31 @@ static void crowded_cores_keep_the_work_from_a_far_slower_device(void)
     }
 }
 
+static void a_busy_hyperthread_is_not_a_crowd(void)
+{
+    const struct world world = {1, 410 * US, 430 * US, 7 * US, 300 * US, .shares_core = true};
+
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        restart(seed);
+        CU_ASSERT(device_percent(&world, 10 * SECOND) <= 10);
+    }
+}
+
+static void many_clients_offload_unless_the_work_is_short_or_the_device_slow(void)
+{
+    struct world world = {1, 410 * US, 500 * US, 7 * US, 300 * US, .many_callers = true};
+
+    restart(6);
+    CU_ASSERT(device_percent(&world, SECOND) >= 90);
+    world.device_ns = 2 * MS;
+    restart(6);
+    CU_ASSERT(device_percent(&world, SECOND) <= 5);
+    world.cpu_ns = 30 * US;
+    world.device_ns = 50 * US;
+    restart(6);
+    CU_ASSERT(device_percent(&world, SECOND) <= 5);
+}
+
 static void the_choice_follows_changes(void)
 {
     struct world world = {1, 460 * US, 300 * US, 4 * US, .host_ns = US};
@@ -275,6 +304,8 @@ int main(void)
         OG_TEST(a_busy_async_server_offloads_although_its_loop_is_slow),
         OG_TEST(crowded_cores_send_blocking_callers_to_a_slower_device),
         OG_TEST(crowded_cores_keep_the_work_from_a_far_slower_device),
+        OG_TEST(a_busy_hyperthread_is_not_a_crowd),
+        OG_TEST(many_clients_offload_unless_the_work_is_short_or_the_device_slow),
         OG_TEST(the_choice_follows_changes),
         OG_TEST(one_hiccup_does_not_unseat_the_device),
         OG_TEST(only_sustained_load_is_noticed),

@@ -7,6 +7,7 @@ enum {
     OG_EXIT_USAGE = 2,
 };
 
+int og_check_command(int count, char **arguments);
 int og_status_command(int count, char **arguments);
 int og_bench_command(int count, char **arguments);
 

@@ -11,6 +11,7 @@ static const struct command {
     const char *summary;
     int (*run)(int count, char **arguments);
 } commands[] = {
+    {"check", "find out whether offload is on, and what to change if not", og_check_command},
     {"status", "show the service's state and counters", og_status_command},
     {"bench", "measure rate and latency beside OpenSSL alone", og_bench_command},
 };

@@ -52,8 +52,11 @@ static void status_shows_the_counters_as_json_and_as_a_table(void)
     CU_ASSERT(said("{\"state\": \"ready\", \"backend\": \"fake\", \"device\": \"fake device\""));
     CU_ASSERT(said("\"rsa_private_ops\": 1,") && said("\"queue_full\": 12,") && said("}}\n"));
     CU_ASSERT(run_tool("status", NULL) == 0);
-    CU_ASSERT(said("\nrsa_private_ops        1\n") && !said("note") && !said("deadline"));
-    CU_ASSERT(said("\ncpu_fallbacks\n  queue_full           12\n"));
+    CU_ASSERT(said("\nrsa_private_ops                       1              0/s\n") &&
+              !said("note") && !said("deadline"));
+    CU_ASSERT(said("\ncpu_fallbacks\n  queue_full                         12 "));
+    CU_ASSERT(run_tool("status", "--prometheus") == 0);
+    CU_ASSERT(said("\nossl_gpu_cpu_fallbacks_total{reason=\"queue_full\"} 12\n"));
     finish_with(&peer, 1);
 }
 
@@ -64,6 +67,8 @@ static void a_drivers_text_stays_on_its_line(void)
     CU_ASSERT_FATAL(og_rig_start(OG_SERVICE_NO_DEVICE));
     CU_ASSERT(run_tool("status", NULL) == 0);
     CU_ASSERT(said(" no \\\"card\\\"\\u000a\\u00ff\nsocket "));
+    CU_ASSERT(run_tool("status", "--prometheus") == 0);
+    CU_ASSERT(said("no \\\"card\\\"\\n\xc3\xbf\",socket="));
     finish_with(NULL, 0);
 }
 

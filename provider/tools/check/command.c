@@ -1,0 +1,163 @@
+/* ossl-gpu check: is offload really on, and if not, what must change? */
+#include <getopt.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <openssl/crypto.h>
+
+#include "tools/check/findings.h"
+#include "tools/check/offload.h"
+#include "tools/check/openssl_cnf.h"
+#include "tools/check/scratch.h"
+#include "tools/commands.h"
+
+static const char usage[] =
+    "Usage: ossl-gpu check [OPTION]... [FILE]...\n"
+    "Checks the configuration, driver, device and service, and signs on the device as the\n"
+    "program would. Names each problem with its fix, and exits with 1 if any is a failure.\n"
+    "A FILE is known by its name: *.cnf, nginx*.conf or *.cfg.\n"
+    "\n"
+    "  --openssl-cnf FILE  default: $OPENSSL_CONF, else the system's\n"
+    "  --nginx FILE        an nginx.conf, read through nginx -T\n"
+    "  --haproxy PATH      a haproxy.cfg, or a folder of them; may be repeated\n"
+    "  --program PATH      the server's executable, if it is not in PATH\n"
+    "  --prefix FOLDER     what nginx is given with -p\n"
+    "  --pid N             a running process that should have the provider; default: the\n"
+    "                      one in the server's pid file\n"
+    "  --user U            sign as this user; default: the server's workers'\n"
+    "  --app NAME          the name under which the program reads openssl.cnf\n"
+    "  --strict            exit with 1 after a warning too\n";
+
+static const struct option known_options[] = {
+    {"openssl-cnf", required_argument, NULL, 'o'},
+    {"nginx", required_argument, NULL, 'n'},
+    {"haproxy", required_argument, NULL, 'H'},
+    {"program", required_argument, NULL, 'x'},
+    {"prefix", required_argument, NULL, 'p'},
+    {"pid", required_argument, NULL, 'P'},
+    {"user", required_argument, NULL, 'u'},
+    {"app", required_argument, NULL, 'a'},
+    {"strict", no_argument, NULL, 's'},
+    {"help", no_argument, NULL, 'h'},
+    {NULL, 0, NULL, 0},
+};
+
+struct request {
+    struct og_program program;
+    const char *nginx, *prefix;
+    const char **haproxy; /* ends in NULL */
+    size_t haproxy_count;
+    bool is_strict;
+};
+
+/* The option that a file's name implies, or 0. */
+static int option_for(const char *path)
+{
+    const char *extension = strrchr(basename(path), '.');
+
+    if (og_equal(extension, ".cnf") || strstr(basename(path), "openssl") != NULL)
+        return 'o';
+    if (og_equal(extension, ".cfg") || strstr(basename(path), "haproxy") != NULL)
+        return 'H';
+    return strstr(path, "nginx") != NULL ? 'n' : 0;
+}
+
+static const char *set_once(const char **setting, const char *value)
+{
+    if (*setting != NULL)
+        return og_format("\"%s\" and \"%s\" cannot be checked in one run", *setting, value);
+    *setting = value;
+    return value[0] == '\0' ? "an option's value is empty" : NULL;
+}
+
+/* Returns NULL, or what is wrong. */
+static const char *set_option(struct request *request, int letter, const char *value)
+{
+    char *end = NULL;
+    long pid = 0;
+
+    switch (letter) {
+    case 'o':
+        return set_once(&request->program.openssl_cnf, value);
+    case 'n':
+        return set_once(&request->nginx, value);
+    case 'H':
+        return set_once(&request->haproxy[request->haproxy_count++], value);
+    case 'x':
+        return set_once(&request->program.executable, value);
+    case 'p':
+        return set_once(&request->prefix, value);
+    case 'u':
+        return set_once(&request->program.user, value);
+    case 'a':
+        return set_once(&request->program.application, value);
+    case 'P':
+        pid = strtol(value, &end, 10);
+        request->program.pid = (pid_t)pid;
+        return *end == '\0' && pid > 0 && pid <= INT_MAX ? NULL : "--pid takes a process id";
+    case 's':
+        request->is_strict = true;
+        return NULL;
+    case 0:
+        return og_format("put --openssl-cnf, --nginx or --haproxy before \"%s\"", value);
+    default:
+        return "see --help for the options";
+    }
+}
+
+static void choose_openssl_cnf(struct og_program *program)
+{
+    const char *variable = getenv("OPENSSL_CONF");
+
+    if (program->openssl_cnf == NULL) {
+        bool is_off = og_equal(variable, "") || og_equal(variable, "/dev/null");
+        program->openssl_cnf_is_implied = variable == NULL || is_off;
+        program->openssl_cnf = is_off ? "/dev/null" : variable;
+    }
+    if (program->openssl_cnf == NULL)
+        program->openssl_cnf = og_resolve(OPENSSL_info(OPENSSL_INFO_CONFIG_DIR), "openssl.cnf");
+    program->openssl_cnf = og_resolve(NULL, program->openssl_cnf);
+}
+
+static int run(struct request *request)
+{
+    struct og_program *program = &request->program;
+
+    /* Only a trial's process may load what openssl.cnf names. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    og_settings_init(&program->settings);
+    choose_openssl_cnf(program);
+    if (request->nginx != NULL)
+        og_check_nginx(program, request->nginx, request->prefix);
+    if (request->haproxy_count > 0)
+        og_check_haproxy(program, request->haproxy);
+    og_check_offload(program, og_check_openssl_cnf(program));
+    return og_conclude(request->is_strict);
+}
+
+int og_check_command(int count, char **arguments)
+{
+    struct request request = {.haproxy = og_scratch(count * sizeof(*request.haproxy))};
+    const char *problem = NULL;
+    int letter;
+
+    while (problem == NULL &&
+           (letter = getopt_long(count, arguments, "", known_options, NULL)) != -1) {
+        if (letter == 'h') {
+            fputs(usage, stdout);
+            return EXIT_SUCCESS;
+        }
+        problem = set_option(&request, letter, optarg);
+    }
+    for (int i = optind; i < count && problem == NULL; i++)
+        problem = set_option(&request, option_for(arguments[i]), arguments[i]);
+    if (problem == NULL && request.nginx != NULL && request.haproxy_count > 0)
+        problem = "check nginx and HAProxy in separate runs";
+    if (problem == NULL)
+        return run(&request);
+    fprintf(stderr, "ossl-gpu: %s\n", problem);
+    return OG_EXIT_USAGE;
+}

@@ -1,0 +1,144 @@
+#include "tools/check/scratch.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MOST_FILE_BYTES = 256 << 20,
+};
+
+static struct block {
+    struct block *next;
+    max_align_t content[];
+} * blocks;
+
+static void free_blocks(void)
+{
+    for (struct block *next; blocks != NULL; blocks = next) {
+        next = blocks->next;
+        free(blocks);
+    }
+}
+
+static void require_memory(bool enough)
+{
+    if (enough)
+        return;
+    fputs("ossl-gpu: out of memory\n", stderr);
+    exit(EXIT_FAILURE);
+}
+
+void *og_scratch(size_t bytes)
+{
+    struct block *block = calloc(1, sizeof(*block) + bytes);
+
+    require_memory(block != NULL && (blocks != NULL || atexit(free_blocks) == 0));
+    block->next = blocks;
+    blocks = block;
+    return block->content;
+}
+
+static char *keep(char *allocated, size_t length)
+{
+    char *text = memcpy(og_scratch(length + 1), allocated, length);
+
+    free(allocated);
+    return text;
+}
+
+char *og_format(const char *format, ...)
+{
+    va_list values;
+    char *text = NULL;
+
+    va_start(values, format);
+    int length = vasprintf(&text, format, values);
+    va_end(values);
+    require_memory(length >= 0);
+    return keep(text, length);
+}
+
+const char *og_resolve(const char *folder, const char *path)
+{
+    char working[PATH_MAX];
+
+    if (folder == NULL)
+        folder = getcwd(working, sizeof(working));
+    if (path[0] == '/' || folder == NULL || folder[0] == '\0')
+        return path;
+    return og_format("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", path);
+}
+
+const char *og_folder_of(const char *path)
+{
+    return dirname(og_format("%s", path));
+}
+
+char *og_read_stream(FILE *stream, size_t *length)
+{
+    char piece[BUFSIZ];
+    char *content = NULL;
+    size_t used = 0;
+
+    if (stream == NULL)
+        return NULL;
+    FILE *copy = open_memstream(&content, &used);
+    require_memory(copy != NULL);
+    while (!feof(stream) && !ferror(stream) && ftell(copy) <= MOST_FILE_BYTES) {
+        size_t count = fread(piece, 1, sizeof(piece), stream);
+        require_memory(fwrite(piece, 1, count, copy) == count);
+    }
+    int error = ferror(stream) ? errno : feof(stream) ? 0 : EFBIG;
+    fclose(stream);
+    require_memory(fclose(copy) == 0);
+    if (length != NULL)
+        *length = used;
+    if (error == 0)
+        return keep(content, used);
+    free(content);
+    errno = error;
+    return NULL;
+}
+
+char *og_read_file(const char *path, size_t *length)
+{
+    return og_read_stream(fopen(path, "re"), length);
+}
+
+const char *og_read_configuration(const char *path, char **text)
+{
+    struct stat status;
+    size_t length = 0;
+
+    /* The file is read again by the program that it configures, and a pipe would be empty then. */
+    if (stat(path, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)))
+        return "it is a pipe, not a file";
+    *text = og_read_file(path, &length);
+    if (*text == NULL)
+        return og_format("%s", strerror(errno));
+    return strlen(*text) < length ? "it is binary or UTF-16, and must be saved as UTF-8" : NULL;
+}
+
+bool og_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool og_equal(const char *a, const char *b)
+{
+    return a != NULL && b != NULL && strcmp(a, b) == 0;
+}
+
+bool og_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}

@@ -1,0 +1,207 @@
+#include "tools/check/server.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+#include "tools/check/findings.h"
+#include "tools/check/scratch.h"
+
+enum {
+    /* Spaces in /proc/PID/stat between the program's name and its start time. */
+    START_TIME_FIELD = 20,
+};
+
+const char *og_server_identify(struct og_program *program, const char *option)
+{
+    const char *wanted = program->executable != NULL ? program->executable : program->name;
+
+    program->executable = og_find_program(wanted);
+    if (program->executable == NULL) {
+        og_fail(
+            program->name, og_format("%s is not installed, so its files cannot be read", wanted),
+            og_format("install the package %s, or name the program with --program", program->name));
+        return NULL;
+    }
+    struct og_outcome run = og_run((const char *[]){program->executable, option, NULL}, NULL);
+    const char *about = og_format("%s%s", run.output, run.errors);
+    if (run.status != 0 || strcasestr(about, og_format("%s version", program->name)) == NULL) {
+        og_fail(program->name,
+                og_format("%s %s gives no version: %s", program->executable, option, run.errors),
+                og_format("name a working %s with --program", program->name));
+        return NULL;
+    }
+    if (strstr(about, og_format("OpenSSL %u.", OPENSSL_version_major())) == NULL)
+        og_fail(program->name,
+                og_format("%s does not use OpenSSL %u, so it cannot load the provider",
+                          program->executable, OPENSSL_version_major()),
+                "use a build that is linked to the system's OpenSSL");
+    return about;
+}
+
+bool og_server_can_read(const struct og_program *program, const char *path)
+{
+    char *text = NULL;
+    const char *problem = og_read_configuration(path, &text);
+
+    if (problem != NULL)
+        return og_fail(program->name, og_format("cannot read %s: %s", path, problem),
+                       "correct the path or the file, or run the check as root");
+    if (og_starts_with(text, "\xef\xbb\xbf"))
+        return og_fail(program->name,
+                       og_format("%s starts with a byte-order mark, which %s does not skip", path,
+                                 program->name),
+                       "save it as UTF-8 without the mark");
+    return true;
+}
+
+struct og_outcome og_server_test(const struct og_program *program, const char *const *arguments)
+{
+    const char *setting = og_format("OPENSSL_CONF=%s", program->openssl_cnf);
+    struct og_outcome run = og_run(arguments, (const char *[]){setting, NULL});
+
+    /* What is wrong with openssl.cnf is reported by its own check. */
+    return run.status == 0 ? run
+                           : og_run(arguments, (const char *[]){"OPENSSL_CONF=/dev/null", NULL});
+}
+
+void og_server_rejects(const struct og_program *program, const char *errors)
+{
+    og_fail(program->name, og_format("%s rejects the configuration: %s", program->name, errors),
+            geteuid() == 0 ? "correct what it names"
+                           : "correct what it names, or run the check as root if that is access");
+}
+
+static void count_file(struct og_certificates *certificates, const char *path)
+{
+    BIO *file = BIO_new_file(path, "r");
+    X509 *certificate = file != NULL ? PEM_read_bio_X509(file, NULL, NULL, "") : NULL;
+    const EVP_PKEY *key = certificate != NULL ? X509_get0_pubkey(certificate) : NULL;
+
+    if (key == NULL)
+        certificates->unread++;
+    else if (EVP_PKEY_is_a(key, "RSA") || EVP_PKEY_is_a(key, "RSA-PSS"))
+        certificates->rsa++;
+    else
+        certificates->other++;
+    X509_free(certificate);
+    BIO_free(file);
+    ERR_clear_error();
+}
+
+void og_count_certificates(struct og_certificates *certificates, const char *path)
+{
+    DIR *folder = opendir(path);
+    struct og_certificates found = {0};
+
+    if (folder == NULL) {
+        count_file(certificates, path);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
+        if (entry->d_name[0] != '.')
+            count_file(&found, og_resolve(path, entry->d_name));
+    closedir(folder);
+    /* The rest are keys and OCSP responses. */
+    certificates->rsa += found.rsa;
+    certificates->other += found.other;
+}
+
+void og_check_certificates(const struct og_program *program,
+                           const struct og_certificates *certificates)
+{
+    if (certificates->rsa + certificates->unread == 0)
+        og_fail(program->name, "no listener has an RSA certificate, so there is nothing to offload",
+                "none is needed if the certificates are ECDSA: those are as cheap without a GPU");
+    else if (certificates->other > 0)
+        og_warn(program->name,
+                og_format("certificates that are not RSA stay on the CPU: %u of %u",
+                          certificates->other,
+                          certificates->rsa + certificates->other + certificates->unread),
+                "none is needed; where a name has both kinds, most clients choose ECDSA");
+}
+
+void og_check_curves(const struct og_program *program, const struct og_directive *curves)
+{
+    static const char *const slow[] = {"secp384r1", "P-384", "secp521r1", "P-521"};
+
+    for (size_t i = 0; i < sizeof(slow) / sizeof(slow[0]); i++)
+        if (og_starts_with(og_word(curves, 1), slow[i]))
+            og_warn(program->name,
+                    og_at(curves, og_format("key exchange on %s costs the CPU more than the RSA "
+                                            "signature that is saved",
+                                            slow[i])),
+                    "list X25519 or P-256 first");
+}
+
+static const char *read_process_file(pid_t pid, const char *name)
+{
+    return og_read_file(og_format("/proc/%d/%s", (int)pid, name), NULL);
+}
+
+void og_server_find_process(struct og_program *program, const char *pid_file)
+{
+    const char *text = pid_file != NULL ? og_read_file(pid_file, NULL) : NULL;
+    pid_t pid = text != NULL ? (pid_t)strtol(text, NULL, 10) : 0;
+    const char *command = pid > 0 ? read_process_file(pid, "comm") : NULL;
+
+    if (program->pid == 0 && command != NULL && og_starts_with(command, program->name))
+        program->pid = pid;
+}
+
+bool og_needs_openssl_conf(const struct og_program *program)
+{
+    return !program->openssl_cnf_is_implied && !og_equal(program->openssl_cnf, "/dev/null") &&
+           !og_same_file(program->openssl_cnf,
+                         og_resolve(OPENSSL_info(OPENSSL_INFO_CONFIG_DIR), "openssl.cnf"));
+}
+
+static bool changed_since_start(const char *path, pid_t pid)
+{
+    const char *text = read_process_file(pid, "stat");
+    const char *field = text != NULL ? strrchr(text, ')') : NULL;
+    struct timespec since_boot;
+    struct stat status;
+
+    for (int i = 0; i < START_TIME_FIELD && field != NULL; i++)
+        field = strchr(field + 1, ' ');
+    if (field == NULL || stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+        clock_gettime(CLOCK_BOOTTIME, &since_boot) != 0)
+        return false;
+    time_t age = since_boot.tv_sec - strtol(field, NULL, 10) / sysconf(_SC_CLK_TCK);
+    /* Each of the three times is rounded to a second. */
+    return status.st_mtime > time(NULL) - age + 2;
+}
+
+void og_check_running_server(const struct og_program *program)
+{
+    const char *process = og_format("the running process %d", (int)program->pid);
+    const char *maps = read_process_file(program->pid, "maps");
+
+    if (maps == NULL)
+        og_warn("process", og_format("cannot look into %s: %s", process, strerror(errno)),
+                "run the check as root, while the server runs");
+    else if (strstr(maps, "/gpu.so") == NULL)
+        og_fail("process", og_format("%s has not loaded gpu.so", process),
+                og_needs_openssl_conf(program)
+                    ? og_format("restart it (a reload is not enough) with OPENSSL_CONF=%s in the "
+                                "environment that starts it, such as its unit's Environment=",
+                                program->openssl_cnf)
+                    : "restart it: a reload is not enough");
+    else if (strstr(maps, "/gpu.so (deleted)") != NULL)
+        og_warn("process", og_format("%s has a gpu.so that has since been replaced", process),
+                "restart it");
+    else if (program->haproxy_global == NULL &&
+             changed_since_start(program->openssl_cnf, program->pid))
+        og_warn("process", og_format("%s changed after %s started", program->openssl_cnf, process),
+                "restart it: a reload is not enough");
+    else
+        og_pass("process", og_format("%s has loaded gpu.so", process));
+}

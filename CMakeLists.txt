@@ -55,6 +55,8 @@ add_subdirectory(provider/openssl)
 add_subdirectory(provider/tools)
 add_subdirectory(provider/nginx)
 
+include(conf/packaging/install.cmake)
+
 if(OSSL_GPU_TESTS)
     enable_testing()
     add_subdirectory(tests)

@@ -1,0 +1,81 @@
+# What `cmake --install` and `cpack` deliver.
+include(CMakePackageConfigHelpers)
+
+get_filename_component(openssl_libdir ${OPENSSL_CRYPTO_LIBRARY} DIRECTORY)
+set(OSSL_GPU_MODULE_DIR ${openssl_libdir}/ossl-modules CACHE PATH "OpenSSL's module folder")
+set(OSSL_GPU_NGINX_MODULE_DIR /usr/lib/nginx/modules CACHE PATH "nginx's module folder")
+set(packaging ${CMAKE_CURRENT_LIST_DIR})
+set(generated ${PROJECT_BINARY_DIR}/packaging)
+set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+
+function(og_install_manual page section)
+    install(FILES docs/man/${page}.${section} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+endfunction()
+
+function(og_install_program name section)
+    file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+    set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries})
+    install(TARGETS ${name})
+    og_install_manual(${name} ${section})
+endfunction()
+
+# The file finds the prefix from its own place, so an installed tree can be moved.
+function(og_install_pkg_config name description)
+    set(folder ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
+    file(RELATIVE_PATH to_headers ${folder} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+    configure_file(${packaging}/library.pc.in ${generated}/${name}.pc @ONLY)
+    install(FILES ${generated}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+og_install_program(ossl-gpu 1)
+og_install_program(ossl-gpud 8)
+og_install_manual(ossl-gpu-provider 7)
+
+if(TARGET osslgpu)
+    target_include_directories(osslgpu INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    install(TARGETS osslgpu EXPORT ossl-gpu)
+    og_install_pkg_config(osslgpu "Batches of cryptographic work for ossl-gpud")
+
+    set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ossl-gpu)
+    write_basic_package_version_file(${generated}/ossl-gpu-config-version.cmake
+        COMPATIBILITY SameMinorVersion)
+    install(EXPORT ossl-gpu NAMESPACE ossl-gpu:: FILE ossl-gpu-config.cmake
+        DESTINATION ${package_dir})
+    install(FILES ${generated}/ossl-gpu-config-version.cmake DESTINATION ${package_dir})
+endif()
+if(TARGET osslgpu_cuda)
+    og_install_pkg_config(osslgpu_cuda "AES-256-CTR on CUDA device memory")
+endif()
+
+install(FILES conf/ossl-gpu.sysusers DESTINATION lib/sysusers.d RENAME ossl-gpu.conf)
+install(FILES conf/openssl.cnf DESTINATION ${CMAKE_INSTALL_DATADIR}/ossl-gpu)
+install(FILES README.md TYPE DOC OPTIONAL)
+install(DIRECTORY conf docs TYPE DOC PATTERN man EXCLUDE PATTERN packaging EXCLUDE)
+
+configure_file(${packaging}/by-prefix.cmake.in ${generated}/by-prefix.cmake @ONLY)
+install(SCRIPT ${generated}/by-prefix.cmake)
+install(CODE "og_install_provider([[$<TARGET_FILE:gpu>]])")
+install(CODE "og_install_unit([[${PROJECT_SOURCE_DIR}/conf/ossl-gpud.service]])")
+if(TARGET ngx_ssl_gpu_module)
+    install(CODE "og_install_nginx_module([[$<TARGET_FILE:ngx_ssl_gpu_module>]])")
+endif()
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_SOURCE_GENERATOR "")
+set(CPACK_PACKAGE_CONTACT "The ossl-gpu project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "OpenSSL 3 provider that runs RSA and AES-256-CTR on a GPU")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
+"Holds the provider, the service that owns the GPU, tools and libraries.
+Installing it changes no openssl.cnf and starts nothing.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS})
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION utils)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "systemd | systemd-standalone-sysusers | systemd-sysusers")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS ocl-icd-libopencl1)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
+    ${packaging}/postinst ${packaging}/prerm ${packaging}/postrm ${packaging}/triggers)
+include(CPack)

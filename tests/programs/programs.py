@@ -69,10 +69,10 @@ class Openssl:
 
 
 class Service:
-    def __init__(self, backend):
-        self.socket = f"@ossl-gpu-test-{os.getpid()}-{os.urandom(6).hex()}"
+    def __init__(self, backend, *options, socket=None, folder=BUILD):
+        self.socket = socket or f"@ossl-gpu-test-{os.getpid()}-{os.urandom(6).hex()}"
         self.process = subprocess.Popen(
-            [BUILD / "ossl-gpud", "--socket", self.socket, "--backend", backend],
+            [folder / "ossl-gpud", "--socket", self.socket, "--backend", backend, *options],
             env=clean_environment(),
         )
 
@@ -115,10 +115,10 @@ class Service:
 
 
 @contextmanager
-def running_service():
+def running_service(*options, **where):
     chosen = os.environ.get("OSSL_GPU_TEST_BACKEND")
     for backend in [chosen] if chosen else ["cuda", "opencl"]:
-        service = Service(backend)
+        service = Service(backend, *options, **where)
         try:
             if service.becomes_ready():
                 yield service

@@ -1,0 +1,213 @@
+"""ossl-gpu check on the files of nginx and HAProxy, read with the real servers."""
+
+import grp
+import os
+import subprocess
+import time
+
+import pytest
+from operations import GOOD_CNF, WORKER_GROUP, as_root, edited, free_port, installed
+from programs import BUILD, PATIENCE, clean_environment, running_service, wait_for
+
+GROUP = grp.getgrgid(WORKER_GROUP).gr_name
+CORES = len(os.sched_getaffinity(0))
+USER = f"user nobody {GROUP};"
+WORKERS = f"worker_processes {min(8 * CORES, 512)};"
+NGINX_MODULE = BUILD / "ngx_ssl_gpu_module.so"
+NGINX = f"""env OPENSSL_CONF;
+env OSSL_GPU_SOCKET;
+{USER}
+{WORKERS}
+pid nginx.pid;
+error_log stderr;
+events {{}}
+http {{
+    access_log off;
+    client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
+    uwsgi_temp_path temp; scgi_temp_path temp;
+    ssl_certificate FOLDER/rsa.pem;
+    ssl_certificate_key FOLDER/rsa.pem;
+    server {{
+        listen 127.0.0.1:PORT ssl reuseport;
+    }}
+}}
+"""
+HAPROXY = f"""global
+    user nobody
+    group {GROUP}
+    chroot EMPTY
+    ssl-mode-async
+    maxconn 300
+defaults
+    timeout connect 5s
+    timeout client 5s
+    timeout server 5s
+frontend tls
+    maxconn 200
+    bind 127.0.0.1:PORT ssl crt FOLDER/rsa.pem
+"""
+
+
+@pytest.fixture
+def write(tmp_path, certificates):
+    def write_file(name, text):
+        empty = tmp_path / "empty"
+        empty.mkdir(exist_ok=True)
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        for mark, value in [("FOLDER", certificates), ("EMPTY", empty), ("PORT", free_port())]:
+            text = text.replace(mark, str(value))
+        (tmp_path / name).write_bytes(text.encode())
+        return name
+
+    return write_file
+
+
+@pytest.fixture
+def nginx(check, write, tmp_path):
+    options = ["--program", installed("nginx"), "--prefix", tmp_path, "--nginx"]
+    return lambda text, name="nginx.conf", **how: check(*options, write(name, text), **how)
+
+
+@pytest.fixture
+def haproxy(check, write):
+    options = ["--program", installed("haproxy")]
+    return lambda text, **how: check(*options, write("haproxy.cfg", text), **how)
+
+
+@pytest.mark.parametrize("option", ["--nginx", "--haproxy"])
+def test_a_server_that_is_not_installed_is_named(check, option):
+    check(option, "file", "--program", "/no/server").expect_only("FAIL", "not installed", "install")
+    check(option, "file", "--program", "true").expect_only("FAIL", "gives no version")
+
+
+def test_good_files_pass(nginx, haproxy, service):
+    with service.doing(private=2):
+        nginx(NGINX).expect_offload()
+        haproxy(HAPROXY).expect_offload()
+
+
+def test_nginx_files_are_read_as_people_write_them(nginx, write, tmp_path):
+    write("main.d/a.conf", "# configuration file /pasted.conf:\r\n'env'\r\n  \"OPENSSL_CONF\";")
+    write("map", "user daemon; worker_processes 1; '}' '#;{'; ~^a\\;b$ ${host}x;")
+    text = edited(
+        NGINX,
+        ("env OPENSSL_CONF;", "include main.d/*.conf; # user daemon; {"),
+        ("access_log off;", "access_log off; map $uri $x {include map;}"),
+    )
+    nginx(text.replace("\n", "\r\n"), name="it's $(touch made); a.conf").expect_offload()
+    assert not (tmp_path / "made").exists()
+
+
+NGINX_MISTAKES = {
+    "no-env": ([("env OPENSSL_CONF;", "#env OPENSSL_CONF;")], "FAIL", "USR2", "env OPENSSL_CONF;"),
+    "env-value": ([("_CONF;", "_CONF=/other.cnf;")], "FAIL", "conf:1: ", "environment"),
+    "few-workers": ([(WORKERS, "")], "warn", "too few workers", WORKERS),
+    "many-workers": ([(WORKERS, "worker_processes 600;")], "warn", "too many", WORKERS),
+    "no-reuseport": ([(" reuseport", "")], "warn", "one socket", "reuseport"),
+    "variable": ([("key FOLDER/rsa", "key FOLDER/$ssl_server_name")], "warn", "anew", "fixed"),
+    "ecdsa": ([("rsa.pem", "ec.pem")] * 2, "FAIL", "nothing to offload", "ECDSA"),
+    "curve": ([("access_log", "ssl_ecdh_curve secp384r1; access_log")], "warn", "384", "X25519"),
+    "syntax": ([("events {}", "evnts {}")], "FAIL", 'unknown directive "evnts"', "correct"),
+    "mark": ([("env", "\ufeffenv")], "FAIL", "byte-order mark", "without"),
+}
+
+
+@pytest.mark.parametrize("name", NGINX_MISTAKES)
+def test_each_nginx_mistake_is_named_with_its_fix(nginx, name):
+    changes, *expected = NGINX_MISTAKES[name]
+    nginx(edited(NGINX, *changes)).expect_only(*expected)
+
+
+@pytest.mark.skipif(not NGINX_MODULE.exists(), reason="the nginx module is not built")
+def test_the_nginx_module_needs_switching_on_and_no_extra_workers(nginx):
+    loaded = f'load_module "{NGINX_MODULE}";' + edited(NGINX, (WORKERS, ""))
+    nginx(loaded).expect_only("warn", "is loaded, but", "ssl_gpu_async on")
+    switched_on = edited(loaded, ("access_log", "ssl_gpu_async on; access_log"))
+    nginx(switched_on).expect_offload()
+    nginx(edited(switched_on, ("listen", "ssl_gpu_async off; listen"))).expect_only("warn", "block")
+
+
+def test_a_running_nginx_is_asked_whether_it_has_the_provider(nginx, write, tmp_path):
+    text = edited(NGINX, (WORKERS, "worker_processes 1;"))
+    command = [installed("nginx"), "-p", tmp_path, "-c", tmp_path / write("running.conf", text)]
+    cnf = tmp_path / "openssl.cnf"
+    cnf.write_text(GOOD_CNF)
+    for given, level, verb in [(os.devnull, "FAIL", "has not"), (cnf, "ok", "has")]:
+        environment = clean_environment(OPENSSL_CONF=given, OSSL_GPU_OFFLOAD="never")
+        server = subprocess.Popen([*command, "-g", "daemon off;"], env=environment)
+        try:
+            pid_file = tmp_path / "nginx.pid"
+            wait_for(lambda file=pid_file: file.exists() and file.read_text(), "nginx")
+            assert nginx(text).has(level, f"{server.pid} {verb} loaded gpu.so")
+            if level == "ok":
+                os.utime(cnf, (time.time() + 10,) * 2)
+                assert nginx(text).has("warn", "changed after", "restart")
+        finally:
+            server.terminate()
+            server.wait(PATIENCE)
+
+
+def test_haproxy_files_are_read_as_people_write_them(check, write):
+    text = edited(
+        HAPROXY,
+        ("    maxconn 300", """\tpresetenv ROOM 300\n\t'maxconn' "${ROOM-1}"#maxconn 1"""),
+        (
+            "    ssl-mode-async",
+            ".if defined(UNSET)\n.if 1\nuser daemon\n.else\nuser bin\n.endif\n"
+            ".elif version_atleast(2.5) # yes\nssl-mode-async\n.else\nuser sys\n.endif",
+        ),
+        ("    maxconn 200\n", ""),
+        ("defaults\n", "defaults small\nmaxconn 200\ndefaults tls from small\n"),
+        ("frontend tls", "defaults\nmaxconn 9000\nfrontend tls from tls"),
+    )
+    first, second = text.replace("\n", "\r\n").split("defaults small")
+    write("parts/1.cfg", first)
+    write("parts/2.cfg", f"defaults small{second}")
+    write("parts/3.cfg.old", "global\nmaxconn 1\n")
+    check("--program", installed("haproxy"), "--haproxy", "parts").expect_offload()
+
+
+HAPROXY_MISTAKES = {
+    "blocking": (("ssl-mode-async", "# ssl-mode-async"), "warn", "waits", "ssl-mode-async"),
+    "no-room": (("maxconn 300", "maxconn 299"), "FAIL", "cfg:6: maxconn 299", '"maxconn 300"'),
+    "no-limit": (("maxconn 200", ""), "FAIL", "frontend tls has no maxconn", "1.5 times"),
+    "no-global-limit": (("maxconn 300", ""), "warn", "left to", '"maxconn 300"'),
+    "tls-behind": (
+        ("frontend", "backend b\nserver s 127.0.0.1:1 ssl verify none\nfrontend"),
+        *("FAIL", "too little room", '"maxconn 400"'),
+    ),
+    "query": (("user", "ssl-propquery ?provider=default\nuser"), "FAIL", "another", "cfg:2: "),
+    "setenv": (("user", "setenv OPENSSL_CONF /x\nuser"), "warn", "before this", "environment"),
+    "ecdsa": (("rsa.pem", "ec.pem"), "FAIL", "nothing to offload", "ECDSA"),
+    "syntax": (("ssl-mode-async", "ssl-async"), "FAIL", "unknown keyword 'ssl-async'", "correct"),
+}
+
+
+@pytest.mark.parametrize("name", HAPROXY_MISTAKES)
+def test_each_haproxy_mistake_is_named_with_its_fix(haproxy, name):
+    change, *expected = HAPROXY_MISTAKES[name]
+    haproxy(edited(HAPROXY, change)).expect_only(*expected)
+
+
+def test_haproxy_needs_a_descriptor_for_each_job(haproxy):
+    haproxy(HAPROXY, OSSL_GPU_WAIT_FD="shared").expect_only("FAIL", "wait_fd", "remove")
+
+
+def test_haproxy_may_load_the_provider_itself(haproxy):
+    lines = f'global\nssl-provider-path "{BUILD}"\nssl-provider gpu\n'
+    haproxy(lines + HAPROXY, OPENSSL_CONF=os.devnull).expect_offload()
+    haproxy(HAPROXY, OPENSSL_CONF=os.devnull).expect_only("FAIL", "not mentioned")
+
+
+@as_root
+def test_workers_that_the_service_refuses_are_found(nginx, haproxy):
+    nginx(edited(NGINX, (USER, "user daemon;"))).expect_only("FAIL", "user daemon", "usermod")
+    refused = edited(HAPROXY, (f"group {GROUP}", "group daemon"))
+    haproxy(refused).expect_only("FAIL", "no_service", "--group daemon")
+
+
+@as_root
+def test_a_socket_outside_the_chroot_is_found(haproxy, tmp_path_factory):
+    socket = str(tmp_path_factory.mktemp("s") / "socket")
+    with running_service("--group", GROUP, socket=socket):
+        haproxy(HAPROXY, OSSL_GPU_SOCKET=socket).expect_only("FAIL", "in the chroot", "abstract")

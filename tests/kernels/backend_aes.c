@@ -49,7 +49,7 @@ static void expect_random_jobs_right(uint64_t seed, size_t bytes, size_t longest
                                          og_aes_attach_new(backend, 2 * bytes)};
     uint8_t *expected = malloc(3 * bytes);
 
-    CU_ASSERT_PTR_NOT_NULL_FATAL(expected);
+    og_require(expected != NULL);
     memcpy(expected, memories[0]->address, bytes);
     memcpy(expected + bytes, memories[1]->address, 2 * bytes);
     size_t count = draw_jobs(&seed, jobs, longest, memories, expected);
@@ -105,7 +105,7 @@ static void expect_refusal(struct og_aes_job job, const char *reason)
     struct og_backend *backend = og_backend_under_test;
     struct og_aes_batch *batch = backend->aes->acquire(backend);
 
-    CU_ASSERT_PTR_NOT_NULL_FATAL(batch);
+    og_require(batch != NULL);
     batch->jobs[0] = job;
     backend->aes->launch(backend, batch, 1);
     CU_ASSERT_EQUAL(og_aes_wait(backend, batch), OG_BATCH_FAILED);

@@ -197,6 +197,7 @@ __attribute__((noinline)) static bool decide(struct og_rsa_key *key, const uint8
     };
 
     bool answered = use_device(&attempt, input, output, &reason);
+    og_job_drop_unannounced_waker(&attempt.job);
     if (!answered) {
         if (reason == OG_CPU_CHECK_FAILED)
             key->copies[turn->operation].obstacle = OG_CPU_KEY_REFUSED;

@@ -51,7 +51,16 @@ bool og_job_attach_waker(struct og_job *job, struct og_client *client, uint64_t 
         job->waker = waker;
     else
         og_waker_detach(waker, job->context);
+    job->unannounced = job->waker != NULL;
     return job->waker != NULL;
+}
+
+void og_job_drop_unannounced_waker(struct og_job *job)
+{
+    if (job->unannounced && job->waker != NULL) {
+        job->pauser->withdraw(job->context, job->waker->client);
+        og_waker_detach(job->waker, job->context);
+    }
 }
 
 /*
@@ -78,6 +87,8 @@ static bool pause_once(struct wait *wait)
     uint64_t before_ns = wait->pauses++ == 0 ? wait->now_ns : og_now_ns();
     bool paused = !wait->detached && wait->job->pauser->pause(wait->job->context);
 
+    if (paused)
+        wait->job->unannounced = false;
     wait->now_ns = og_now_ns();
     wait->instant_returns = wait->now_ns - before_ns < INSTANT_NS ? wait->instant_returns + 1 : 0;
     return paused;

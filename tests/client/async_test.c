@@ -375,6 +375,17 @@ static void auto_finds_the_jobs_that_the_first_one_hides(void)
     og_rig_close(&rig);
 }
 
+/* HAProxy aborts on a descriptor in the wait context that no pause has told it of. */
+static void a_job_that_never_pauses_leaves_no_descriptor(void)
+{
+    start_with_one_job(OG_OFFLOAD_ALWAYS, 1);
+    CU_ASSERT_EQUAL(og_rig_sign(&rig), OG_ON_DEVICE);
+    og_fake_kill(rig.fake);
+    CU_ASSERT_FALSE(og_signer_step(&signer));
+    CU_ASSERT_EQUAL(og_signer_fd(&signer), -1);
+    finish(0, 1);
+}
+
 int main(void)
 {
     static const struct og_test tests[] = {
@@ -387,6 +398,7 @@ int main(void)
         OG_TEST(a_lost_fire_still_wakes_the_job),
         OG_TEST(a_stalled_service_wakes_the_job_and_then_stays_silent),
         OG_TEST(a_killed_service_wakes_the_job),
+        OG_TEST(a_job_that_never_pauses_leaves_no_descriptor),
         OG_TEST(a_blocked_pause_sleeps_instead_of_spinning),
         OG_TEST(a_wait_context_with_a_callback_blocks),
         OG_TEST(abandoned_jobs_leave_nothing_and_are_bounded),

@@ -1,4 +1,4 @@
-"""An HTTPS server of Python's standard library alone, which shakes hands in each client's thread."""
+"""An HTTPS server from Python's standard library, with each handshake in its own thread."""
 
 import os
 import ssl

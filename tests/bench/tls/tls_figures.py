@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -73,6 +74,7 @@ def read_options() -> argparse.Namespace:
     add("--bits", type=int, nargs="+", default=[2048, 4096], help="of the RSA keys")
     add("--seconds", type=float, default=3, help="one measurement")
     add("--warm-up", type=float, default=2, help="seconds before each")
+    add("--repeats", type=int, choices=range(1, 10), default=3, help="of each; rows are medians")
     add("--connections", type=int, default=64, help="open at once, per core of the server")
     add("--workers", type=int, nargs="+", default=[8], help="per core, for tuned")
     add("--light-rate", type=int, default=50, help="handshakes a second")
@@ -105,7 +107,6 @@ class Bench:
         self.server_cores, self.load_cores = split_cores()
         self.rig = Rig(options.build.resolve(), patience=60)
         self.identities: dict[str, Identity] = {}
-        self.baselines: dict[Case, Record] = {}
         self.service = Service(self.rig, options.backend)
         self.service_command = self.service.command + ["--group", WORKER_ACCOUNT] * IS_ROOT
 
@@ -175,23 +176,47 @@ class Bench:
         row: Record = {"key": case.key, "offload": offload or "-", "workers": case.workers}
         identity = self.identities[case.key]
         try:
-            with case.server(self.rig, identity, offload, case.workers, self.server_cores) as server:
+            with case.server(
+                self.rig, identity, offload, case.workers, self.server_cores
+            ) as server:
                 row |= self.observe(server, case.rate)
             judge(case, row)
         except (MeasurementError, OSError) as error:
             row["error"] = str(error)
         return row
 
-    def section(self, name: str) -> list[Record]:
-        rows: list[Record] = []
-        for baseline, case in self.pairs(name):
-            if baseline not in self.baselines:
-                self.baselines[baseline] = self.measure(baseline)
-            reference, row = self.baselines[baseline], self.measure(case)
-            if "per_second" in reference and "per_second" in row:
-                row["share"] = row["per_second"] / reference["per_second"]
-            rows += [row] if reference in rows else [reference, row]
-        return rows
+    def sections(self, names: list[str]) -> dict[str, list[Record]]:
+        """Cases take turns, so that the machine's drift falls on all of them alike."""
+        pairs = {name: list(self.pairs(name)) for name in names}
+        runs: dict[Case, list[Record]] = {
+            case: [] for name in names for pair in pairs[name] for case in pair
+        }
+        for _ in range(self.options.repeats):
+            for case, rows in runs.items():
+                rows.append(self.measure(case))
+        typical = {case: summarise(rows) for case, rows in runs.items()}
+        for baseline, case in (pair for name in names for pair in pairs[name]):
+            if "per_second" in typical[baseline] and "per_second" in typical[case]:
+                typical[case]["share"] = (
+                    typical[case]["per_second"] / typical[baseline]["per_second"]
+                )
+        return {
+            name: [typical[case] for case in dict.fromkeys(chain(*pairs[name]))] for name in names
+        }
+
+
+def summarise(rows: list[Record]) -> Record:
+    """The medians, and the range of the rates. One failed run fails the row."""
+    summary = {name: value for row in rows for name, value in row.items()}
+    if measured := [row for row in rows if "per_second" in row]:
+        for name, value in measured[0].items():
+            if isinstance(value, float):
+                summary[name] = statistics.median(row[name] for row in measured)
+        for name in "verified", "failures":
+            summary[name] = sum(row[name] for row in measured)
+        rates = [row["per_second"] for row in measured]
+        summary["range"] = f"{min(rates):.0f}-{max(rates):.0f}"
+    return summary
 
 
 def judge(case: Case, row: Record) -> None:
@@ -209,9 +234,13 @@ def run(bench: Bench) -> bool:
     options, results = bench.options, {}
     for wait in options.wait:
         device = bench.start_service(wait)["device"]
-        for name in options.sections:
+        if not results:
+            # A virtual machine is slow on memory that it has not used yet, which would flatter
+            # every share of the first baseline.
+            bench.measure(next(bench.pairs(options.sections[0]))[0])
+        for name, rows in bench.sections(options.sections).items():
             print(f"\n[{name}, --wait {wait}] {SECTIONS[name]}")
-            results[f"{name}, --wait {wait}"] = rows = bench.section(name)
+            results[f"{name}, --wait {wait}"] = rows
             print_table(rows)
     hardware = describe_host() | {"device": device, "cores": len(bench.server_cores)}
     print("\n" + ", ".join(f"{name}: {value}" for name, value in hardware.items()))

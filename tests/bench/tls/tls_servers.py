@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from bench_rig import MeasurementError, Rig
 
@@ -104,6 +104,9 @@ class Server:
     workers: int = 1
     cores: Iterable[int] = ()
     edits: Mapping[str, str] = field(default_factory=dict)
+    provider_settings: str = ""
+    forks: ClassVar[bool] = True
+    threaded: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self.port, self.other_port = free_ports(2)
@@ -137,7 +140,7 @@ class Server:
             environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
         if self.offload:
             settings = f"module = {self.rig.build}/gpu.so\nsocket = {self.rig.socket}\n"
-            settings += f"offload = {self.offload}\nautostart = no\n"
+            settings += f"offload = {self.offload}\nautostart = no\n{self.provider_settings}"
             path = self.folder / "openssl.cnf"
             path.write_text((CONF / "openssl.cnf").read_text() + settings)
             environment["OPENSSL_CONF"] = str(path)
@@ -167,12 +170,14 @@ class Server:
 
     def serving(self) -> set[int]:
         """The processes that make handshakes."""
-        return children(self.master()) if self.master() else set()
+        if not (master := self.master()):
+            return set()
+        return children(master) if self.forks else {master}
 
     def is_up(self) -> bool:
         if self.started[-1].poll():
             raise MeasurementError(f"the server did not start: {self.log()}")
-        return len(self.serving()) >= self.workers
+        return sum(map(is_running, self.serving())) >= (1 if self.threaded else self.workers)
 
     def request_reload(self) -> None:
         raise NotImplementedError
@@ -198,7 +203,7 @@ class Server:
             raise
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def kill(self) -> None:
         masters = {self.master(), *(each.pid for each in self.started)} & children(os.getpid())
         pids = masters.union(*map(children, masters))
         for pid in [*masters, *(pids - masters)]:
@@ -207,6 +212,9 @@ class Server:
         for process in self.started:
             process.wait()
         wait_for(lambda: not any(map(is_running, pids)), "the server to end")
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
         shutil.rmtree(self.folder)
 
 
@@ -254,6 +262,8 @@ class BlockingNginx(Nginx):
 class Haproxy(Server):
     """A daemon, whose `workers` are threads. Root runs it in an empty chroot, as another user."""
 
+    forks, threaded = False, True
+
     def command(self) -> list[str]:
         (self.folder / "empty").mkdir(exist_ok=True)
         pair = self.identity.certificate.read_text() + self.identity.key.read_text()
@@ -270,24 +280,16 @@ class Haproxy(Server):
         haproxy, path = self.installed("usr/sbin/haproxy"), self.configure("haproxy.cfg", local)
         return [str(haproxy), "-D", "-p", str(self.folder / "pid"), "-f", path]
 
-    def serving(self) -> set[int]:
-        return {self.master()} - {0}
-
-    def is_up(self) -> bool:
-        super().is_up()
-        return any(map(is_running, self.serving()))
-
     def request_reload(self) -> None:
         handover = ["-x", str(self.folder / "admin.sock"), "-sf", str(self.master())]
         self.launch([*self.command(), *handover])
 
 
 class MasterWorkerHaproxy(Haproxy):
+    forks = True
+
     def command(self) -> list[str]:
         return [*super().command(), "-W"]
-
-    def serving(self) -> set[int]:
-        return Server.serving(self)
 
     def request_reload(self) -> None:
         """The master ignores the signal until it has finished the last reload."""
@@ -324,8 +326,7 @@ class Apache(Server):
 class Python(Server):
     """The standard library's threaded server. It has no reload."""
 
+    forks, threaded = False, True
+
     def command(self) -> list[str]:
         return [sys.executable, str(Path(__file__).with_name("threaded_server.py")), str(self.port)]
-
-    def serving(self) -> set[int]:
-        return {self.master()} - {0}

@@ -2,6 +2,11 @@
 
 #include <string.h>
 
+uint32_t og_ct_reveal(uint32_t value)
+{
+    return value;
+}
+
 uint32_t og_ct_mask_if_equal(const uint32_t *a, const uint32_t *b, size_t words)
 {
     uint32_t difference = 0;

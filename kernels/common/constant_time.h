@@ -30,6 +30,9 @@ static inline uint32_t og_ct_select(uint32_t mask, uint32_t if_set, uint32_t if_
     return if_clear ^ (mask & (if_set ^ if_clear));
 }
 
+/* Declares a value public. It stays out of line, so that a test can stand in for it. */
+uint32_t og_ct_reveal(uint32_t value);
+
 uint32_t og_ct_mask_if_equal(const uint32_t *a, const uint32_t *b, size_t words);
 uint32_t og_ct_mask_if_word(const uint32_t *a, size_t words, uint32_t value);
 

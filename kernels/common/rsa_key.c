@@ -23,7 +23,7 @@ static size_t secret_words(const struct og_key_half halves[2])
         uint32_t enough = (i / OG_PRIME_WORD_STEP + 1) * OG_PRIME_WORD_STEP;
         words = og_ct_select(og_ct_mask_if_zero(used), words, enough);
     }
-    return words;
+    return og_ct_reveal(words);
 }
 
 static uint32_t mask_if_factors(const struct og_rsa_words *key, struct secret_scratch *scratch)
@@ -78,10 +78,10 @@ static bool read_private(struct og_rsa_words *key, const struct og_key_numbers *
     key->prime_words = secret_words(key->halves);
 
     /* Each step is a verdict on the whole key, and the first rules out division by zero. */
-    bool consistent = mask_if_factors(key, &scratch) != 0 &&
-                      mask_if_exponent_inverts(key, &key->halves[0], &scratch) != 0 &&
-                      mask_if_exponent_inverts(key, &key->halves[1], &scratch) != 0 &&
-                      derive_coefficients(key, &scratch) != 0;
+    bool consistent = og_ct_reveal(mask_if_factors(key, &scratch)) != 0 &&
+                      og_ct_reveal(mask_if_exponent_inverts(key, &key->halves[0], &scratch)) != 0 &&
+                      og_ct_reveal(mask_if_exponent_inverts(key, &key->halves[1], &scratch)) != 0 &&
+                      og_ct_reveal(derive_coefficients(key, &scratch)) != 0;
     explicit_bzero(&scratch, sizeof(scratch));
     return consistent;
 }

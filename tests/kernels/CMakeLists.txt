@@ -25,10 +25,15 @@ find_path(VALGRIND_INCLUDE_DIR valgrind/memcheck.h)
 if(VALGRIND_PROGRAM AND VALGRIND_INCLUDE_DIR AND NOT OSSL_GPU_SANITIZE)
     add_executable(constant_time_test constant_time_test.c)
     target_link_libraries(constant_time_test PRIVATE og_test_support og_kernels_common)
+    add_executable(key_setup_time_test key_setup_time_test.cpp)
+    target_link_libraries(key_setup_time_test PRIVATE og_test_support og_cuda_setup)
+    target_link_options(key_setup_time_test PRIVATE LINKER:--wrap=og_ct_reveal)
     # The shell looks for Valgrind when the test runs, since a build may be copied elsewhere.
-    add_test(NAME constant_time COMMAND sh -c "exec $(command -v valgrind) \"$0\""
-        $<TARGET_FILE:constant_time_test>)
-    list(APPEND registered constant_time)
+    foreach(name constant_time key_setup_time)
+        add_test(NAME ${name} COMMAND sh -c "exec $(command -v valgrind) \"$0\""
+            $<TARGET_FILE:${name}_test>)
+        list(APPEND registered ${name})
+    endforeach()
 else()
     message(STATUS "No constant-time test: it needs Valgrind, and a build without sanitizers")
 endif()

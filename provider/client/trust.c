@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -18,6 +19,15 @@ struct account {
     char text[PASSWD_LINE_BYTES];
 };
 
+/* In a chroot, /etc/passwd may be the work of the very user whom the host has confined. */
+static bool only_root_can_write(FILE *file)
+{
+    struct stat status;
+
+    return fstat(fileno(file), &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == 0 &&
+           (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
 /* By name, or by `uid` if that is NULL. */
 static bool find_account(const char *name, uid_t uid, struct account *account)
 {
@@ -27,7 +37,8 @@ static bool find_account(const char *name, uid_t uid, struct account *account)
 
     if (file == NULL)
         return false;
-    while (!found &&
+    bool believed = only_root_can_write(file);
+    while (believed && !found &&
            fgetpwent_r(file, &account->entry, account->text, sizeof(account->text), &entry) == 0)
         found = name != NULL ? strcmp(entry->pw_name, name) == 0 : entry->pw_uid == uid;
     fclose(file);

@@ -1,4 +1,5 @@
 /* Living inside another program: its forks, descriptors, limits, sandbox and user. */
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
@@ -7,6 +8,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -251,6 +253,23 @@ static bool sign_in_an_empty_chroot(struct og_rig *host)
            chroot(".") == 0 && sign_as_a_worker(host);
 }
 
+/* As a file server does that confines itself to a user's home. */
+static bool distrust_in_the_listeners_chroot(struct og_rig *host)
+{
+    char directory[] = "/tmp/ossl-gpu-test-XXXXXX";
+
+    if (mkdtemp(directory) == NULL || chdir(directory) != 0 || mkdir("etc", S_IRWXU) != 0)
+        return false;
+    FILE *accounts = fopen("etc/passwd", "we");
+    bool written = accounts != NULL && fprintf(accounts, "absent:x:%d:1::/:\n", OTHER_USER) > 0 &&
+                   fclose(accounts) == 0 && chown("etc/passwd", OTHER_USER, 1) == 0;
+    int parent = open("..", O_RDONLY | O_CLOEXEC);
+    bool distrusted = written && chroot(".") == 0 && distrust(host);
+
+    return unlink("etc/passwd") == 0 && rmdir("etc") == 0 &&
+           unlinkat(parent, strrchr(directory, '/') + 1, AT_REMOVEDIR) == 0 && distrusted;
+}
+
 static void keys_go_only_to_root_and_the_service_user(void)
 {
     static const struct {
@@ -258,9 +277,12 @@ static void keys_go_only_to_root_and_the_service_user(void)
         const char *service_user;
         bool (*expectation)(struct og_rig *);
     } cases[] = {
-        {OTHER_USER, "ossl-gpu", distrust},     {WORKER_USER, "ossl-gpu", distrust_as_a_worker},
-        {0, "ossl-gpu", sign_as_a_worker},      {OTHER_USER, "61002", sign_as_a_worker},
+        {OTHER_USER, "ossl-gpu", distrust},
+        {WORKER_USER, "ossl-gpu", distrust_as_a_worker},
+        {0, "ossl-gpu", sign_as_a_worker},
+        {OTHER_USER, "61002", sign_as_a_worker},
         {1, "daemon", sign_in_an_empty_chroot},
+        {OTHER_USER, "absent", distrust_in_the_listeners_chroot},
     };
 
     if (geteuid() != 0) {

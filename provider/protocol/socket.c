@@ -111,20 +111,21 @@ ssize_t og_socket_receive(int connection, void *message, size_t capacity, int *d
         envelope.msg_control = &control;
         envelope.msg_controllen = CMSG_LEN(sizeof(received));
     }
-    ssize_t length = recvmsg(connection, &envelope, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    ssize_t length = recvmsg(connection, &envelope,
+                             MSG_DONTWAIT | MSG_CMSG_CLOEXEC | (descriptor != NULL ? MSG_PEEK : 0));
     if (length >= 0 && control.header.cmsg_level == SOL_SOCKET &&
         control.header.cmsg_type == SCM_RIGHTS &&
         control.header.cmsg_len == CMSG_LEN(sizeof(received)))
         memcpy(&received, control.bytes + CMSG_LEN(0), sizeof(received));
 
-    bool truncated = length > 0 && (envelope.msg_flags & MSG_TRUNC) != 0;
-    if (received >= 0 && (truncated || length == 0)) {
-        close(received);
-        received = -1;
-    }
     if (descriptor != NULL)
         *descriptor = received;
-    if (truncated)
+    if (length <= 0)
+        return length;
+    if ((envelope.msg_flags & (descriptor != NULL ? MSG_TRUNC | MSG_CTRUNC : MSG_TRUNC)) != 0) {
         errno = EMSGSIZE;
-    return truncated ? -1 : length;
+        return -1;
+    }
+    /* Taking a message closes the descriptors left in it, which may block. We hold its only one. */
+    return descriptor == NULL || recv(connection, &(char){0}, 1, MSG_DONTWAIT) > 0 ? length : -1;
 }

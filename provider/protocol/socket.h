@@ -43,8 +43,9 @@ bool og_socket_send(int connection, const void *message, size_t length, int desc
 
 /*
  * Returns the length of one message, 0 after a hang-up, or -1 with errno: EAGAIN if none waits, and
- * EMSGSIZE if it was longer than `capacity`. `*descriptor` is close-on-exec, or -1 if none came or
- * there was no room for it. Pass NULL to accept none.
+ * EMSGSIZE if it was longer than `capacity`. Pass NULL to accept no descriptor. Otherwise EMSGSIZE
+ * also means several descriptors or no room for one, and a message that fails stays in the socket.
+ * Whatever the result, `*descriptor` is -1, or close-on-exec and the caller's to close.
  */
 ssize_t og_socket_receive(int connection, void *message, size_t capacity, int *descriptor);
 

@@ -1,6 +1,7 @@
 /*
  * Closes descriptors on a thread of its own. Closing one that a client chose, or a socket with such
  * descriptors unread in it, can block: a lingering TCP socket does, and so may a FUSE file.
+ * The thread cuts lingering short with SIGURG, for which it installs a handler.
  */
 #ifndef OG_SERVICE_CLOSER_H
 #define OG_SERVICE_CLOSER_H

@@ -1,5 +1,7 @@
 /* Connections: who is let in, and clients that break the protocol or leave. */
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -127,6 +129,85 @@ static void malformed_messages_end_that_connection_alone(void)
     finish_with(&bystander, 1);
 }
 
+/* Its last close waits for minutes, for data that `*listener` never reads. */
+static int lingering_socket(int *listener)
+{
+    static const char data[1 << 16];
+    const struct linger linger = {1, 120};
+    struct sockaddr_in address = {AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t length = sizeof(address);
+    int sender = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    *listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    CU_ASSERT_FATAL(bind(*listener, (struct sockaddr *)&address, length) == 0 &&
+                    listen(*listener, 1) == 0 &&
+                    getsockname(*listener, (struct sockaddr *)&address, &length) == 0 &&
+                    connect(sender, (struct sockaddr *)&address, length) == 0 &&
+                    setsockopt(sender, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger)) == 0);
+    while (send(sender, data, sizeof(data), MSG_DONTWAIT) > 0)
+        ;
+    return sender;
+}
+
+/* Sends a doorbell of any length, with `copies` of the descriptor, up to two. */
+static bool send_copies(const struct og_peer *peer, size_t length, int descriptor, size_t copies)
+{
+    static struct og_key_message message[2];
+    const int descriptors[] = {descriptor, descriptor};
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(descriptors))] = {0};
+    const struct cmsghdr header = {CMSG_LEN(copies * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    struct iovec body = {message, length};
+    const struct msghdr envelope = {.msg_iov = &body,
+                                    .msg_iovlen = 1,
+                                    .msg_control = control,
+                                    .msg_controllen = sizeof(control)};
+
+    message[0].header = og_message_make(OG_MESSAGE_DOORBELL, 0, 0);
+    memcpy(control, &header, sizeof(header));
+    memcpy(control + CMSG_LEN(0), descriptors, sizeof(descriptors));
+    return sendmsg(peer->socket, &envelope, MSG_NOSIGNAL) == (ssize_t)length;
+}
+
+static void descriptors_that_are_slow_to_close_hold_up_nobody(void)
+{
+    const struct {
+        size_t length, copies;
+    } cases[] = {
+        {sizeof(struct og_message), 2},
+        {sizeof(struct og_key_message) + 1, 1},
+        {0, 1},
+        {1, 1},
+    };
+    struct og_peer bystander;
+    struct og_peer peer;
+
+    og_rig_prepare();
+    start_with(&bystander, 1);
+    for (size_t i = 0; i < OG_COUNT(cases); i++) {
+        int listener = -1;
+        int lingering = lingering_socket(&listener);
+
+        /* The service stands still meanwhile, so that the last reference is the message's. */
+        join(&peer);
+        og_fake.holds_polls = true;
+        og_peer_submit(&bystander, 0, usual_key);
+        CU_ASSERT_FATAL(og_await_value(&og_fake.polls_held, (int)i + 1));
+        CU_ASSERT(send_copies(&peer, cases[i].length, lingering, cases[i].copies));
+        close(lingering);
+        og_fake.holds_polls = false;
+        CU_ASSERT(og_peer_await_hang_up(&peer));
+        CU_ASSERT(og_peer_gets_result(&bystander, 0, usual_key));
+        og_peer_close(&peer);
+
+        /* Sockets are closed in order, so this hang-up shows that the slow one is behind us. */
+        join(&peer);
+        CU_ASSERT(og_peer_send(&peer, "", 1, -1) && og_peer_await_hang_up(&peer));
+        og_peer_close(&peer);
+        close(listener);
+    }
+    finish_with(&bystander, 1);
+}
+
 static void a_corrupt_ring_harms_only_its_owner(void)
 {
     struct og_peer peers[2];
@@ -188,6 +269,7 @@ int main(void)
         OG_TEST(other_users_need_the_group_and_share_no_keys),
         OG_TEST(a_full_service_says_so_even_among_silent_connections),
         OG_TEST(malformed_messages_end_that_connection_alone),
+        OG_TEST(descriptors_that_are_slow_to_close_hold_up_nobody),
         OG_TEST(a_corrupt_ring_harms_only_its_owner),
         OG_TEST(a_client_that_leaves_mid_flight_leaves_only_its_counts),
     };

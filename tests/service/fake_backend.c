@@ -202,6 +202,10 @@ static enum og_batch_state poll_batch(struct og_backend *backend, struct og_batc
 {
     struct fake_batch *batch = (struct fake_batch *)base;
 
+    if (og_fake.holds_polls) {
+        og_fake.polls_held++;
+        wait_while(&og_fake.holds_polls);
+    }
     if (batch->state != OG_BATCH_RUNNING || (batch->due_ns != 0 && og_now_ns() < batch->due_ns))
         return batch->state;
     if (og_fake.holds_batches) {

@@ -26,6 +26,8 @@ extern struct og_fake_device {
     _Atomic uint64_t latency_ns;
     _Atomic bool missing, miscalculates, fails_next_batch, spaces_launches;
     _Atomic bool holds_open, holds_loads, holds_batches;
+    _Atomic bool holds_polls; /* and with them the scheduler */
+    _Atomic int polls_held;
     _Atomic int batches_let_through; /* despite holds_batches */
 
     _Atomic int open_attempts, backends, keys, batches, cheap_loads;

@@ -150,15 +150,20 @@ enum og_sent og_connection_add(struct og_connection *connection, enum og_item_ki
 {
     struct og_item_table *table = &connection->items[kind];
     uint32_t id;
-    bool unused = take_id(&table->pool, item_kinds[kind].ids, &id);
 
+    /* Under a repeated tag, a request could reach the id's last key. A waker risks only a delay. */
+    if (table->last_tag == LARGEST_TAG && kind != OG_ITEM_WAKER) {
+        og_connection_close(connection);
+        return OG_SENT_CLOSED;
+    }
+    bool unused = take_id(&table->pool, item_kinds[kind].ids, &id);
     if (!unused) {
         id = table->next_victim++ % item_kinds[kind].ids;
         if ((table->tags[id] & UNDROPPED) != 0)
             return OG_SENT_NO_ROOM;
     }
-    connection->last_tag = connection->last_tag % LARGEST_TAG + 1;
-    *message = og_message_make(item_kinds[kind].add, id, connection->last_tag);
+    table->last_tag = table->last_tag % LARGEST_TAG + 1;
+    *message = og_message_make(item_kinds[kind].add, id, table->last_tag);
 
     enum og_sent sent = send_message(connection, message, length, descriptor);
     if (sent == OG_SENT) {

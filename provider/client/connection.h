@@ -42,6 +42,7 @@ struct og_id_pool {
 };
 
 struct og_item_table {
+    uint32_t last_tag;
     uint32_t next_victim;
     struct og_id_pool pool;
     struct og_id_stack undropped; /* the socket had no room for their DROP */
@@ -54,7 +55,6 @@ struct og_connection {
     struct og_socket socket;
     struct og_region *region;
     uint32_t published;
-    uint32_t last_tag;
     uint64_t next_peek_ns, next_sweep_ns;
 
     /* Since a request missed its deadline, until that request is answered; otherwise 0. */

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/state.h"
 #include "client/status_query.h"
 #include "tests/client/rig.h"
 #include "tests/support/keys.h"
@@ -180,6 +181,21 @@ static void more_keys_than_ids_take_turns(void)
     og_rig_close(&rig);
 }
 
+/* The next key takes the first one's id. With its tag too, it would pass for loaded at once. */
+static void no_key_repeats_the_tag_of_another(void)
+{
+    og_rig_start(&rig, OG_OFFLOAD_ALWAYS);
+    CU_ASSERT_FATAL(og_rig_sign(&rig) == OG_ON_DEVICE);
+    rig.client->link.connection->items[OG_ITEM_KEY].last_tag = (1 << 24) - 1;
+    og_rsa_key_free(rig.key);
+    RSA_free(rig.rsa);
+    rig.rsa = og_test_key(512, 512, OG_PRIME_RANDOM, 65537, 7);
+    rig.key = og_rsa_key_new(rig.client, rig.rsa);
+    CU_ASSERT_EQUAL(og_rig_sign(&rig), OG_ON_DEVICE);
+    CU_ASSERT_EQUAL(rig.fake->hellos, 2);
+    og_rig_close(&rig);
+}
+
 static void offload_follows_a_late_killed_and_restarted_service(void)
 {
     for (int offload = OG_OFFLOAD_AUTO; offload <= OG_OFFLOAD_ALWAYS; offload++) {
@@ -343,6 +359,7 @@ int main(void)
         OG_TEST(a_service_that_hangs_up_on_every_key_holds_nobody),
         OG_TEST(an_evicted_key_is_sent_again),
         OG_TEST(more_keys_than_ids_take_turns),
+        OG_TEST(no_key_repeats_the_tag_of_another),
         OG_TEST(offload_follows_a_late_killed_and_restarted_service),
         OG_TEST(always_survives_a_restart_between_operations),
         OG_TEST(a_death_ends_the_wait_before_the_deadline),

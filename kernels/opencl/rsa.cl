@@ -176,7 +176,7 @@ KERNEL private_finish(__global uchar *memory)
     copy(&ring, a, result);
     encrypt(&ring, b, a, key->e);
     read_input(&ring, a, memory, operation, 0);
-    limb difference = 0;
+    limb difference = ring.limbs == 0; /* a damaged length must not leave nothing to compare */
     for (uint i = 0; i < ring.limbs; i++)
         difference |= AT(a, i) ^ AT(b, i);
     write_output(&ring, result, mask_if_zero(difference), memory, operation);

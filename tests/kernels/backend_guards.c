@@ -1,6 +1,7 @@
 /* What a backend refuses, withholds and wipes. */
 #include <string.h>
 
+#include "kernels/opencl/key.h"
 #include "tests/kernels/backend_test.h"
 #include "tests/support/primes.h"
 #include "tests/support/suite.h"
@@ -167,6 +168,24 @@ void failed_check_zeroes_only_its_output(void)
         og_subject_unload(backend, &subjects[0]);
         og_subject_unload(backend, &subjects[1]);
     }
+}
+
+/* One flipped bit makes a length of 32 words zero, which leaves the check nothing to compare. */
+void an_empty_modulus_fails_the_check(void)
+{
+    struct og_backend *backend = og_backend_under_test;
+
+    if (strcmp(backend->name, "opencl") != 0) {
+        printf("(skipped: OpenCL only) ");
+        return;
+    }
+    struct og_subject subjects[] = {og_subject_load(backend, usual_key(512)),
+                                    og_subject_load(backend, usual_key(512))};
+    const struct og_workload workload = og_route(0, subjects, OG_COUNT(subjects));
+    ((struct og_cl_host_key *)subjects[1].loaded)->head.modulus_words = 0;
+    expect_odd_positions_withheld(&workload);
+    og_subject_unload(backend, &subjects[0]);
+    og_subject_unload(backend, &subjects[1]);
 }
 
 /* Staging memory lives as long as the backend, so it can be inspected after its release. */

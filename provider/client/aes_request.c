@@ -10,8 +10,8 @@
 #define GPU_PATIENCE_NS (2 * OG_NS_PER_S)
 #define CPU_DEVICE_PATIENCE_NS (30 * OG_NS_PER_S)
 #define HOPE_INTERVAL_NS (10 * OG_NS_PER_MS)
-/* About what it costs to sleep and be woken. */
-#define SPIN_NS (50 * OG_NS_PER_US)
+#define SPIN_BEFORE_NS (200 * OG_NS_PER_US) /* covers the kernel's timer slack and the wake-up */
+#define SPIN_AFTER_NS (50 * OG_NS_PER_US)   /* about what it costs to sleep and be woken */
 #define SHORTEST_NAP_NS (50 * OG_NS_PER_US)
 #define LONGEST_NAP_NS (10 * OG_NS_PER_MS)
 
@@ -56,19 +56,34 @@ enum og_cpu_reason og_aes_check_hope(struct og_connection *connection, uint64_t 
     return now_ns < deadline_ns ? OG_NO_REASON : OG_CPU_DEADLINE;
 }
 
+static void sleep_until(struct og_slot *slot, uint64_t until_ns)
+{
+    uint32_t state = OG_SLOT_PENDING;
+
+    atomic_compare_exchange_strong(&slot->state, &state, OG_SLOT_SLEEPING);
+    og_futex_wait(&slot->state, OG_SLOT_SLEEPING, until_ns);
+}
+
+void og_aes_meet(const struct og_connection *connection, struct og_slot *slot, uint64_t due_ns)
+{
+    uint64_t now_ns = og_now_ns();
+
+    if (connection->region->notices.device_is_cpu || due_ns > now_ns + HOPE_INTERVAL_NS)
+        return;
+    if (due_ns > now_ns + 2 * SPIN_BEFORE_NS)
+        sleep_until(slot, due_ns - SPIN_BEFORE_NS);
+    while (!og_slot_is_done(slot) && og_now_ns() < due_ns + SPIN_AFTER_NS)
+        og_cpu_relax();
+}
+
 enum og_cpu_reason og_aes_await(struct og_connection *connection, struct og_slot *slot,
                                 uint64_t deadline_ns)
 {
     uint64_t now_ns = og_now_ns();
-    uint64_t spin_until_ns = connection->region->notices.device_is_cpu ? 0 : now_ns + SPIN_NS;
 
-    for (; !og_slot_is_done(slot) && now_ns < spin_until_ns; now_ns = og_now_ns())
-        og_cpu_relax();
+    og_aes_meet(connection, slot, now_ns);
     while (!og_slot_is_done(slot)) {
-        uint32_t state = OG_SLOT_PENDING;
-        atomic_compare_exchange_strong(&slot->state, &state, OG_SLOT_SLEEPING);
-        og_futex_wait(&slot->state, OG_SLOT_SLEEPING,
-                      og_min(now_ns + HOPE_INTERVAL_NS, deadline_ns));
+        sleep_until(slot, og_min(now_ns + HOPE_INTERVAL_NS, deadline_ns));
         if (og_slot_is_done(slot))
             break;
         now_ns = og_now_ns();

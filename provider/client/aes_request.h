@@ -31,6 +31,8 @@ enum og_cpu_reason og_aes_check_hope(struct og_connection *connection, uint64_t 
 /* Blocks. OG_NO_REASON once the slot is DONE. */
 enum og_cpu_reason og_aes_await(struct og_connection *connection, struct og_slot *slot,
                                 uint64_t deadline_ns);
+/* Before og_aes_await, where the answer's time is known: sleeps until near it, then spins. */
+void og_aes_meet(const struct og_connection *connection, struct og_slot *slot, uint64_t due_ns);
 /* For a slot that is DONE. OG_NO_REASON if its destination holds what the label says. */
 enum og_cpu_reason og_aes_judge(const struct og_slot *slot, const struct og_aes_label *label);
 

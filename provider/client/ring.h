@@ -8,15 +8,10 @@
 #include "client/aes_request.h"
 #include "client/shared_memory.h"
 
-#ifndef OG_SEGMENT_KIB
-#define OG_SEGMENT_KIB 512
-#define OG_SEGMENT_COUNT 8
-#endif
-
 enum {
     /* Small enough to stay in the last-level cache, and deep enough to hide a round trip. */
-    OG_SEGMENTS = OG_SEGMENT_COUNT,
-    OG_SEGMENT_BYTES = OG_SEGMENT_KIB << 10,
+    OG_SEGMENTS = 8,
+    OG_SEGMENT_BYTES = 512 << 10,
     OG_RING_BYTES = OG_SEGMENTS * OG_SEGMENT_BYTES,
     OG_MOST_RINGS = 32, /* of one client */
 };

@@ -6,16 +6,10 @@
 #include <immintrin.h>
 #endif
 
-#ifndef KS_AHEAD
-#define KS_AHEAD 2048
-#define KS_HINT 3
-#define DATA_AHEAD 2048
-#define DATA_HINT 2
-#endif
-
 enum {
     BLOCK_BYTES = 16,
     LINE_BYTES = 64,
+    PREFETCH_BYTES = 2048,
 };
 
 static size_t xor_plain(uint8_t *output, const uint8_t *input, const uint8_t *keystream,
@@ -39,12 +33,13 @@ static size_t xor_plain(uint8_t *output, const uint8_t *input, const uint8_t *ke
 #ifdef __x86_64__
 
 /* Hardware prefetchers stop at each page's end. A prefetch beyond a buffer does no harm. */
-static inline void prefetch(const uint8_t *input, const uint8_t *keystream, bool cold)
+__attribute__((always_inline)) static inline void prefetch(const uint8_t *input,
+                                                           const uint8_t *keystream, bool cold)
 {
-    if (KS_AHEAD)
-        __builtin_prefetch((const void *)((uintptr_t)keystream + KS_AHEAD), 0, KS_HINT);
-    if (cold && DATA_AHEAD)
-        __builtin_prefetch((const void *)((uintptr_t)input + DATA_AHEAD), 0, DATA_HINT);
+    _mm_prefetch((const char *)((uintptr_t)keystream + PREFETCH_BYTES), _MM_HINT_T0);
+    /* The second-level cache can wait for more lines from DRAM at once than the first. */
+    if (cold)
+        _mm_prefetch((const char *)((uintptr_t)input + PREFETCH_BYTES), _MM_HINT_T1);
 }
 
 /* These two do whole lines. `bypass` stores past the cache, and needs an aligned output. */

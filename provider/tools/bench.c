@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/status_query.h"
+#include "tools/bench_aes.h"
 #include "tools/bench_report.h"
 #include "tools/commands.h"
 
@@ -195,5 +196,11 @@ int og_bench_command(int count, char **arguments)
     }
     /* The expected results must come from OpenSSL alone, even where openssl.cnf enables gpu. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
-    return measure_all(&bench) ? EXIT_SUCCESS : EXIT_FAILURE;
+    bool only_aes = bench.options.operation == OG_BENCH_AES;
+    bool succeeded = only_aes || measure_all(&bench);
+    if (count == 1 && succeeded)
+        putchar('\n');
+    if (only_aes || (count == 1 && succeeded))
+        succeeded = og_bench_aes(&bench.options, &bench.settings);
+    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

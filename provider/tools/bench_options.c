@@ -7,17 +7,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const og_bench_operation_names[] = {"sign", "verify", "decrypt", NULL};
+const char *const og_bench_operation_names[] = {"sign", "verify", "decrypt", "aes", NULL};
 const char *const og_bench_offload_names[] = {"none", "auto", "always", NULL};
 
 const char og_bench_usage[] =
     "Usage: ossl-gpu bench [OPTION]...\n"
     "Measures RSA through gpu.so, beside OpenSSL alone on one core and on all cores, and checks\n"
-    "every result. A LIST is separated by commas.\n"
+    "every result. With no option it measures AES too. A LIST is separated by commas.\n"
     "\n"
     "  --bits LIST         key sizes (2048,3072,4096)\n"
     "  --concurrency LIST  operations in progress at once (1,4,16,64,256,1024,4096)\n"
-    "  --operation O       sign (default; PKCS#1 v1.5), verify or decrypt (OAEP)\n"
+    "  --operation O       sign (default; PKCS#1 v1.5), verify, decrypt (OAEP), or aes, which\n"
+    "                      heeds only --offload, --seconds, --warm-up, --no-baseline and --json\n"
     "  --offload LIST      always (default), auto, or none for the same callers without gpu.so\n"
     "  --seconds S         measured for each row (1)\n"
     "  --warm-up S         before each row (0.3)\n"
@@ -126,7 +127,7 @@ static const char *set_option(struct og_bench_options *options, int letter, cons
                       "up to 32 numbers from 1 to 16384");
     case 'o':
         return unless(read_item(value, strlen(value), operations, &options->operation),
-                      "sign, verify or decrypt");
+                      "sign, verify, decrypt or aes");
     case 'f':
         return unless(read_list(value, offloads, &options->offload), "always, auto or none");
     case 's':

@@ -14,6 +14,7 @@ enum og_bench_operation {
     OG_BENCH_SIGN,
     OG_BENCH_VERIFY,
     OG_BENCH_DECRYPT,
+    OG_BENCH_AES,
 };
 
 enum og_bench_offload {

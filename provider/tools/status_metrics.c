@@ -16,6 +16,8 @@ static const struct og_metric metrics[] = {
     {"rsa_public_ops", OG_METRIC_COUNTER, 1, "rsa_public_ops_total",
      "Public RSA operations done on the device."},
     {"aes_bytes", OG_METRIC_COUNTER, 1, "aes_bytes_total", "AES bytes done on the device."},
+    {"aes_memories", OG_METRIC_GAUGE, 1, "aes_memories", "Keystream rings and shared buffers."},
+    {"aes_memory_bytes", OG_METRIC_GAUGE, 1, "aes_memory_bytes", "Their size together."},
     {"check_failures", OG_METRIC_COUNTER, 1, "check_failures_total",
      "Results withheld because they failed their check."},
     {"device_failures", OG_METRIC_COUNTER, 1, "device_failures_total", "Reopenings of the device."},

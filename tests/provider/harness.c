@@ -78,7 +78,7 @@ OSSL_LIB_CTX *og_library_without_gpu(const char *main_lines)
     return og_library_from_text(COMMON_SECTIONS "[main]\nproviders = providers\n%s\n", main_lines);
 }
 
-int og_provider_test_main(const char *suite, const struct og_test *tests, size_t count)
+void og_forget_overrides(void)
 {
     static const char *const overrides[] = {"OSSL_GPU_OFFLOAD", "OSSL_GPU_SOCKET",
                                             "OSSL_GPU_AUTOSTART", "OSSL_GPU_BACKEND",
@@ -87,6 +87,11 @@ int og_provider_test_main(const char *suite, const struct og_test *tests, size_t
     for (size_t i = 0; i < OG_COUNT(overrides); i++)
         unsetenv(overrides[i]);
     setenv("OPENSSL_CONF", "/dev/null", 1);
+}
+
+int og_provider_test_main(const char *suite, const struct og_test *tests, size_t count)
+{
+    og_forget_overrides();
     if (!og_test_service_start(&service))
         return EXIT_FAILURE;
 

@@ -21,7 +21,10 @@ struct og_work {
     uint64_t device_private, device_public, cpu;
 };
 
-/* Starts the service, makes both contexts and runs the tests. Returns the exit status. */
+/* Clears what the environment says about OpenSSL and the provider. */
+void og_forget_overrides(void);
+/* Does that, starts the service, makes both contexts and runs the tests. Returns the exit status.
+ */
 int og_provider_test_main(const char *suite, const struct og_test *tests, size_t count);
 
 /* Where gpu.so and ossl-gpud are, and the socket of the running service. */

@@ -8,10 +8,15 @@
 #include "protocol/wait.h"
 
 enum {
-    SHORTEST_DEVICE_BYTES = 1 << 20,
-    /* The service cuts a request into jobs of this size, and each gets a spot check. */
-    CHECK_INTERVAL_BYTES = 1 << 20,
+    MIB = 1 << 20,
+    /* One spot check in each MiB, or in as many equal parts, and one at each end. */
+    MOST_PARTS = 128,
     LONGEST_CPU_UPDATE = 1 << 30,
+};
+
+struct spot {
+    size_t offset, length;
+    uint8_t expected[OG_BLOCK_BYTES];
 };
 
 struct call {
@@ -19,6 +24,8 @@ struct call {
     struct og_aes_request request;
     EVP_CIPHER_CTX *cipher;
     bool may_be_written_late;
+    size_t spot_count;
+    struct spot *spots;
 };
 
 /* The CPU's result for the bytes at `offset`, a multiple of 16. */
@@ -36,29 +43,38 @@ static bool compute(const struct call *call, size_t offset, size_t length, uint8
     return done;
 }
 
-static bool block_is_right(const struct call *call, size_t offset)
+static bool add_spot(struct call *call, size_t offset)
 {
-    const uint8_t *output = call->destination->data + call->request.destination.offset;
-    uint8_t expected[OG_BLOCK_BYTES];
+    struct spot *spot = &call->spots[call->spot_count++];
 
-    offset -= offset % OG_BLOCK_BYTES;
-    size_t length = og_min(OG_BLOCK_BYTES, call->request.length - offset);
-    bool right = compute(call, offset, length, expected) &&
-                 CRYPTO_memcmp(expected, output + offset, length) == 0;
-    explicit_bzero(expected, sizeof(expected));
-    return right;
+    spot->offset = offset - offset % OG_BLOCK_BYTES;
+    spot->length = og_min(OG_BLOCK_BYTES, call->request.length - spot->offset);
+    return compute(call, spot->offset, spot->length, spot->expected);
+}
+
+/* While the device works. */
+static bool prepare_spot_checks(struct call *call)
+{
+    const size_t length = call->request.length;
+    const size_t parts = og_min(length / MIB, MOST_PARTS), part = length / parts;
+    uint64_t random = og_now_ns();
+    bool prepared = add_spot(call, 0) && add_spot(call, length - 1);
+
+    for (size_t i = 0; prepared && i < parts; i++)
+        prepared = add_spot(call, i * part + og_next_spot(&random) % part);
+    return prepared;
 }
 
 static bool passes_spot_checks(const struct call *call)
 {
-    const size_t length = call->request.length;
-    uint64_t random = og_now_ns();
-    bool right = block_is_right(call, 0) && block_is_right(call, length - 1);
+    const uint8_t *output = call->destination->data + call->request.destination.offset;
+    int difference = 0;
 
-    for (size_t start = 0; right && start < length; start += CHECK_INTERVAL_BYTES)
-        right = block_is_right(call, start + og_next_spot(&random) %
-                                                 og_min(CHECK_INTERVAL_BYTES, length - start));
-    return right;
+    for (size_t i = 0; i < call->spot_count; i++)
+        __builtin_prefetch(output + call->spots[i].offset);
+    for (const struct spot *spot = call->spots; spot < call->spots + call->spot_count; spot++)
+        difference |= CRYPTO_memcmp(spot->expected, output + spot->offset, spot->length);
+    return difference == 0;
 }
 
 /* Needs og_lock. Returns NULL with the reason, or else a slot and a reference to its connection. */
@@ -84,6 +100,31 @@ static struct og_slot *submit(struct call *call, enum og_cpu_reason *reason)
     return slot;
 }
 
+static enum og_cpu_reason await_result(struct call *call, struct og_connection *connection,
+                                       struct og_slot *slot)
+{
+    ossl_gpu *gpu = call->source->gpu;
+    const uint64_t length = call->request.length, began_ns = og_now_ns();
+    struct spot spots[MOST_PARTS + 2];
+
+    call->spots = spots;
+    bool prepared = prepare_spot_checks(call);
+    og_aes_meet(connection, slot, began_ns + length / MIB * gpu->aes_ns_per_mib);
+    enum og_cpu_reason reason =
+        og_aes_await(connection, slot, began_ns + og_aes_patience_ns(connection, length));
+    call->may_be_written_late = reason != OG_NO_REASON || slot->answer == OG_ANSWER_DEVICE_ERROR;
+    if (reason == OG_NO_REASON)
+        reason = og_aes_judge(slot, &call->request.label);
+    if (reason == OG_NO_REASON) {
+        gpu->aes_ns_per_mib = (og_now_ns() - began_ns) / (length / MIB);
+        if (!prepared || !passes_spot_checks(call))
+            reason = OG_CPU_CHECK_FAILED;
+    }
+    explicit_bzero(spots, call->spot_count * sizeof(spots[0]));
+    call->spots = NULL;
+    return reason;
+}
+
 static enum og_cpu_reason try_device(struct call *call)
 {
     struct og_link *link = &call->source->gpu->client->link;
@@ -96,18 +137,14 @@ static enum og_cpu_reason try_device(struct call *call)
     if (slot == NULL)
         return reason;
 
-    reason = og_aes_await(connection, slot,
-                          og_now_ns() + og_aes_patience_ns(connection, call->request.length));
-    call->may_be_written_late = reason != OG_NO_REASON || slot->answer == OG_ANSWER_DEVICE_ERROR;
-    if (reason == OG_NO_REASON)
-        reason = og_aes_judge(slot, &call->request.label);
+    reason = await_result(call, connection, slot);
     og_lock();
     og_aes_leave_slot(connection, slot, reason == OG_CPU_DEADLINE);
     if (reason == OG_NO_REASON && connection == link->connection)
         og_link_note_answer(link);
     og_connection_release(connection);
     og_unlock();
-    return reason != OG_NO_REASON || passes_spot_checks(call) ? reason : OG_CPU_CHECK_FAILED;
+    return reason;
 }
 
 static ossl_gpu_status run(struct call *call)
@@ -119,8 +156,7 @@ static ossl_gpu_status run(struct call *call)
     if (call->cipher == NULL ||
         !EVP_EncryptInit_ex2(call->cipher, gpu->aes, call->request.key, NULL, NULL))
         return og_library_fail(OSSL_GPU_OPENSSL_FAILED, "OpenSSL could not set up AES-256-CTR");
-    enum og_cpu_reason reason =
-        length < SHORTEST_DEVICE_BYTES ? OG_CPU_SMALL_LOAD : try_device(call);
+    enum og_cpu_reason reason = length < MIB ? OG_CPU_SMALL_LOAD : try_device(call);
     if (reason == OG_NO_REASON) {
         counters->device += length;
         return OSSL_GPU_OK;

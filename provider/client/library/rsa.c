@@ -1,0 +1,92 @@
+/* The public RSA calls: their arguments and their errors. */
+#include <pthread.h>
+
+#include <openssl/err.h>
+
+#include "client/library/context.h"
+#include "client/library/rsa_team.h"
+
+static const char *explain(ossl_gpu_status status)
+{
+    switch (status) {
+    case OSSL_GPU_BAD_KEY:
+        return "its key is missing, is not an exportable RSA key, lacks its private half or "
+               "forbids this padding";
+    case OSSL_GPU_BAD_ARGUMENT:
+        return "its input does not fit the key and padding, or its output is shorter than the key";
+    case OSSL_GPU_REJECTED:
+        return "its signature or ciphertext is wrong";
+    default:
+        return "OpenSSL could not compute with its key";
+    }
+}
+
+static ossl_gpu_status report_first_failure(const ossl_gpu_rsa_message *messages)
+{
+    size_t first = 0;
+
+    while (messages[first].status == OSSL_GPU_OK)
+        first++;
+    return og_library_fail(OSSL_GPU_SOME_FAILED, "message %zu is the first that failed: %s", first,
+                           explain(messages[first].status));
+}
+
+static ossl_gpu_status perform(enum og_action action, ossl_gpu *gpu, EVP_PKEY *key,
+                               const ossl_gpu_rsa_padding *padding, ossl_gpu_rsa_message *messages,
+                               size_t count)
+{
+    struct og_rsa_call call = {.key = key, .messages = messages, .count = count};
+    ossl_gpu_status status = OSSL_GPU_BAD_ARGUMENT;
+    int cancel_state;
+
+    /* Helpers work on this thread's stack. */
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    if (gpu == NULL || padding == NULL || (messages == NULL && count > 0)) {
+        og_library_fail(status, "the context, the padding or the messages are NULL");
+    } else {
+        call.engine = gpu->rsa;
+        ERR_set_mark();
+        status = og_scheme_init(&call.scheme, gpu->rsa, action, padding);
+        ERR_pop_to_mark();
+    }
+    if (status == OSSL_GPU_OK && count > 0)
+        og_rsa_call_perform(&call);
+    for (size_t i = 0; status != OSSL_GPU_OK && messages != NULL && i < count; i++)
+        messages[i].status = status;
+    og_scheme_clear(&call.scheme);
+    pthread_setcancelstate(cancel_state, NULL);
+    return messages != NULL && call.failed != 0 ? report_first_failure(messages) : status;
+}
+
+ossl_gpu_status ossl_gpu_rsa_sign(ossl_gpu *gpu, EVP_PKEY *key, const ossl_gpu_rsa_padding *padding,
+                                  ossl_gpu_rsa_message *messages, size_t count)
+{
+    return perform(OG_SIGN, gpu, key, padding, messages, count);
+}
+
+ossl_gpu_status ossl_gpu_rsa_verify(ossl_gpu *gpu, EVP_PKEY *key,
+                                    const ossl_gpu_rsa_padding *padding,
+                                    ossl_gpu_rsa_message *messages, size_t count)
+{
+    return perform(OG_VERIFY, gpu, key, padding, messages, count);
+}
+
+ossl_gpu_status ossl_gpu_rsa_encrypt(ossl_gpu *gpu, EVP_PKEY *key,
+                                     const ossl_gpu_rsa_padding *padding,
+                                     ossl_gpu_rsa_message *messages, size_t count)
+{
+    return perform(OG_ENCRYPT, gpu, key, padding, messages, count);
+}
+
+ossl_gpu_status ossl_gpu_rsa_decrypt(ossl_gpu *gpu, EVP_PKEY *key,
+                                     const ossl_gpu_rsa_padding *padding,
+                                     ossl_gpu_rsa_message *messages, size_t count)
+{
+    return perform(OG_DECRYPT, gpu, key, padding, messages, count);
+}
+
+void ossl_gpu_rsa_forget(ossl_gpu *gpu, const EVP_PKEY *key)
+{
+    if (gpu != NULL)
+        og_batch_key_forget(gpu->rsa, key);
+}

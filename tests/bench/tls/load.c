@@ -210,10 +210,10 @@ static void end_period(void)
     pthread_mutex_unlock(&period.mutex);
 
     qsort(sorted, kept, sizeof(*sorted), compare);
+    uint32_t p50_us = sorted[kept / 2], p99_us = sorted[kept * 99 / 100];
     printf("{\"seconds\": %.6f, \"handshakes\": %zu, \"failures\": %zu, \"p50_ms\": %.3f, "
            "\"p99_ms\": %.3f}\n",
-           (double)elapsed_ns / 1e9, handshakes, failures, sorted[kept / 2] / 1e3,
-           sorted[kept * 99 / 100] / 1e3);
+           (double)elapsed_ns / 1e9, handshakes, failures, p50_us / 1e3, p99_us / 1e3);
     fflush(stdout);
 }
 

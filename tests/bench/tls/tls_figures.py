@@ -231,7 +231,8 @@ def judge(case: Case, row: Record) -> None:
 
 
 def run(bench: Bench) -> bool:
-    options, results = bench.options, {}
+    options = bench.options
+    results: dict[str, list[Record]] = {}
     for wait in options.wait:
         device = bench.start_service(wait)["device"]
         if not results:

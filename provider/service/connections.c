@@ -19,6 +19,7 @@ enum {
     ACCEPTS_PER_TURN = 8,
     MESSAGES_PER_TURN = 16,
     TAG_LIMIT = 1 << 24,
+    PLACES_PER_VACANCY = 3,
 };
 
 static void enter_stage(struct og_service *service, struct og_connection *connection,
@@ -118,6 +119,21 @@ void og_connections_announce(struct og_service *service)
     announce(service, connection);
 }
 
+/* In a service for several users, each leaves a quarter of what the others have not taken. */
+static bool has_place_for(const struct og_service *service, uid_t user)
+{
+    size_t serving = service->connection_counts[OG_CONNECTION_SERVING];
+    size_t most = PLACES_PER_VACANCY * (service->max_clients - serving);
+    const struct og_connection *connection;
+    size_t held = 0;
+
+    if (service->options->group_count == 0 || serving < most)
+        return most > 0;
+    TAILQ_FOREACH(connection, &service->connections[OG_CONNECTION_SERVING], in_stage)
+    held += connection->keyring.user == user;
+    return held < most;
+}
+
 /* This and the next return whether the connection goes on. */
 static bool greet(struct og_service *service, struct og_connection *connection,
                   const struct og_message *message, int memory)
@@ -128,7 +144,7 @@ static bool greet(struct og_service *service, struct og_connection *connection,
         og_status_send(service, connection->socket);
     if (message->type != OG_MESSAGE_HELLO)
         return false;
-    if (service->connection_counts[OG_CONNECTION_SERVING] >= service->max_clients || memory < 0)
+    if (!has_place_for(service, connection->keyring.user) || memory < 0)
         return send_welcome(service, connection->socket, OG_WELCOME_FULL);
 
     connection->region = og_map_sealed(memory, &(size_t){sizeof(struct og_region)});

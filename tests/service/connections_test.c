@@ -71,6 +71,25 @@ static void other_users_need_the_group_and_share_no_keys(void)
     finish_with(peers, 4);
 }
 
+static void one_user_cannot_take_every_place(void)
+{
+    struct og_peer peers[9];
+
+    og_rig_prepare();
+    og_rig.options.groups[og_rig.options.group_count++] = ALLOWED_GROUP;
+    og_rig.options.max_clients = 8;
+    start_with(peers, 6);
+    CU_ASSERT(og_peer_open(&peers[6], og_rig.socket) == OG_WELCOME_FULL);
+    if (geteuid() != 0) {
+        printf("(other users skipped: needs root) ");
+        finish_with(peers, 7);
+        return;
+    }
+    CU_ASSERT(open_as(&peers[7], 61001, ALLOWED_GROUP, 2) == OG_WELCOME_ACCEPTED);
+    CU_ASSERT(open_as(&peers[8], 61001, ALLOWED_GROUP, 2) == OG_WELCOME_ACCEPTED);
+    finish_with(peers, 9);
+}
+
 static void a_full_service_says_so_even_among_silent_connections(void)
 {
     int silent[OG_GREETING_ROOM + 8];
@@ -267,6 +286,7 @@ int main(void)
     static const struct og_test tests[] = {
         OG_TEST(only_a_whole_sealed_region_of_this_version_is_accepted),
         OG_TEST(other_users_need_the_group_and_share_no_keys),
+        OG_TEST(one_user_cannot_take_every_place),
         OG_TEST(a_full_service_says_so_even_among_silent_connections),
         OG_TEST(malformed_messages_end_that_connection_alone),
         OG_TEST(descriptors_that_are_slow_to_close_hold_up_nobody),

@@ -33,7 +33,7 @@ def arguments(size: int, seconds: int, processes: int) -> list[str]:
 
 
 def speed(rig: Rig, offload: str, size: int, seconds: float, processes: int) -> tuple[float, int]:
-    """The rate, and the bytes done. One process can be stopped early; -multi takes whole seconds."""
+    """The rate and the bytes done. One process is stopped early; -multi takes whole seconds."""
     log = ""
     limit = int(seconds) + 2 if processes == 1 else max(round(seconds), 1)
     with openssl_speed.running(rig, offload, arguments(size, limit, processes)) as (pid, lines):

@@ -9,6 +9,7 @@ if(TARGET osslgpu_cuda)
     target_link_libraries(aes_library_bench PRIVATE og_aes_rig osslgpu_cuda CUDA::cudart_static)
 endif()
 
+add_subdirectory(classics)
 add_subdirectory(tls)
 
 set(tools ${PROJECT_SOURCE_DIR}/provider/tools)

@@ -95,7 +95,7 @@ static void refusals_are_the_default_providers(void)
 
     CU_ASSERT_EQUAL(EVP_CipherUpdate(twin.ours, data, &written, data, sizeof(data)), theirs);
     ERR_clear_error();
-    CU_ASSERT(og_twin_init(&twin, data, data) && goes_on_with_device(&twin, 4 * OG_MIB + 3));
+    CU_ASSERT(og_twin_init(&twin, data, data) && og_twin_update(&twin, 4 * OG_MIB + 3));
     CU_ASSERT(EVP_CipherFinal_ex(twin.ours, data, &written) && written == 0);
     CU_ASSERT(ERR_peek_error() == 0);
     og_twin_free(&twin);

@@ -140,16 +140,18 @@ class Halves {
         }
     }
 
-    // For Bench::judge: offset + (y - x) / N in each channel of A. They agree on a number below
-    // twice the offset exactly when x = y mod N.
+    // For Bench::judge: offset + (y + unit - x - 1) / N in each channel of A. They agree on a
+    // number below twice the offset exactly when that difference is a multiple of N.
     template <class Shelf>
-    OG_DEVICE void post_difference(const Number &x, const Shelf &y, u32 offset) const
+    OG_DEVICE void post_difference(const Number &x, const Shelf &y, const Shelf &unit,
+                                   u32 offset) const
     {
         OG_UNROLL
         for (unsigned i = 0; i < kShare; i++) {
             const u32 a = engine_.moduli(i).a;
             const Multiplier factor = quotient_factor(i);
-            const u32 difference = trim(x[i].a, a) + a - trim(y(i).a, a);
+            const u32 sum = trim(trim(y(i).a, a) + trim(unit(i).a, a), a);
+            const u32 difference = trim(x[i].a, a) + 1 + a - sum;
             const u32 multiple =
                 reduce_product(scale(difference, factor, a), constants(i).cofactor, a);
             post(i, trim(trim(multiple, a) + offset, a));

@@ -30,9 +30,9 @@ class PrivateKernel {
     static constexpr unsigned kRosterAt = Engine::kSharedBytes;
     static constexpr unsigned kPlacesAt =
         (kRosterAt + sizeof(typename Bench::Roster) + 127) / 128 * 128;
-    // Two numbers in range differ by fewer multiples of N than this.
-    static constexpr u32 kMultiples = 512;
-    static_assert(2 * Bench::kChannels + 1 < kMultiples);
+    // The sum of two numbers in range is less than this many multiples of N.
+    static constexpr u32 kMultiples = 1024;
+    static_assert(2 * (2 * Bench::kChannels + 1) < kMultiples);
 
   public:
     static constexpr unsigned kSharedBytes =
@@ -109,8 +109,15 @@ class PrivateKernel {
         halves.multiply(x, result);
         power.store(x);
 
+        // Products that ignore their inputs, as after a wild write over the matrices, would make
+        // the two sides equal. So one side adds MA / MA as a product, and the other adds a plain 1.
+        Shelf &unit = result;
+        BlockHalves::assign(x, [&](unsigned i) { return halves.constant(i, kKey.one); });
+        halves.divide_by_radix(x);
+        unit.store(x);
+
         load_operand(halves, x);
-        halves.post_difference(x, power, kMultiples);
+        halves.post_difference(x, power, unit, kMultiples);
     }
 };
 

@@ -82,10 +82,9 @@ Job make_job(const Key &key, unsigned kind, size_t stride, uint64_t *seed)
 
 // A job whose expected output is empty must fail its check.
 template <class Kernel>
-void run_and_compare(const RnsBasis &basis, const std::vector<Job> &jobs,
-                     unsigned block_operations = Kernel::kOperations)
+void run_and_compare(const RnsBasis &basis, const EngineTables &tables,
+                     const std::vector<Job> &jobs, unsigned block_operations = Kernel::kOperations)
 {
-    const EngineTables tables(basis, Kernel::kEngine);
     const size_t stride = size_t{8} * basis.size.prime_words;
     const auto count = static_cast<unsigned>(jobs.size());
     const unsigned blocks = (count + block_operations - 1) / block_operations;
@@ -139,7 +138,7 @@ void matches_bignum(unsigned count, unsigned block_operations = Kernel::kOperati
     for (unsigned i = 0; i < count; i++)
         jobs.push_back(make_job(keys[i % keys.size()], (count - i + 5) % 11,
                                 size_t{8} * basis.size.prime_words, &seed));
-    run_and_compare<Kernel>(basis, jobs, block_operations);
+    run_and_compare<Kernel>(basis, EngineTables(basis, Kernel::kEngine), jobs, block_operations);
 }
 
 // Each run models a whole block for over a thousand products, so the larger classes are slow.
@@ -220,7 +219,20 @@ void a_damaged_key_releases_nothing()
         std::fill_n(&key.image[damages[i].at], damages[i].zeroed_words, 0);
         jobs.back().expected.clear();
     }
-    run_and_compare<PortableBulkKernel<0>>(basis, jobs);
+    run_and_compare<PortableBulkKernel<0>>(basis, EngineTables(basis, EngineKind::split), jobs);
+}
+
+void wiped_matrices_release_nothing()
+{
+    const RnsBasis basis(kSizeClasses[0]);
+    const Key key(basis, og_test_key(512, 512, OG_PRIME_RANDOM, 65537, 0));
+    EngineTables tables(basis, EngineKind::split);
+    uint64_t seed = 2;
+    Job job = make_job(key, 6, size_t{8} * basis.size.prime_words, &seed);
+
+    job.expected.clear();
+    std::fill(tables.matrices.begin(), tables.matrices.end(), Words4{});
+    run_and_compare<QuickKernel<0>>(basis, tables, {job});
 }
 
 void bounds_hold_for_every_class()
@@ -277,6 +289,7 @@ int main()
         OG_TEST(bounds_hold_for_every_class),    OG_TEST(broken_bounds_are_named),
         OG_TEST(blinding_stream_is_chacha20),    OG_TEST(split_kernels_match_bignum),
         OG_TEST(warpgroup_kernels_match_bignum), OG_TEST(a_damaged_key_releases_nothing),
+        OG_TEST(wiped_matrices_release_nothing),
     };
     return og_test_main("CUDA private operations on the host", tests, OG_COUNT(tests));
 }

@@ -89,6 +89,8 @@ def test_activate_0_is_pointed_out(check):
 
 def test_unusable_files_are_explained(check, tmp_path):
     check(cnf=GOOD_CNF.encode("utf-16")).expect_only("FAIL", "UTF-16")
+    check(cnf=GOOD_CNF.replace("\n", "\r")).expect_only("FAIL", "CR alone")
+    check(cnf=GOOD_CNF.replace("= ", "=\xa0", 1)).expect_only("FAIL", "[<no-break space>openssl")
     check("--openssl-cnf", tmp_path).expect_only("FAIL", "Is a directory")
     os.mkfifo(tmp_path / "pipe.cnf")
     check("pipe.cnf").expect_only("FAIL", "a pipe")

@@ -9,10 +9,15 @@ static void print_line(const char *level, const char *subject, const char *text)
 {
     printf("%-4s  %-11s  ", level, subject);
     for (const unsigned char *at = (const unsigned char *)text; *at != '\0'; at++) {
-        if (*at < ' ' || *at == 0x7f)
+        if (*at < ' ' || *at == 0x7f) {
             printf("\\x%02x", *at);
-        else
+        } else if (at[0] == 0xc2 && at[1] == 0xa0) {
+            /* It comes with text pasted from a web page, and looks like a space. */
+            fputs("<no-break space>", stdout);
+            at++;
+        } else {
             putchar(*at);
+        }
     }
     putchar('\n');
     fflush(stdout);

@@ -122,7 +122,11 @@ const char *og_read_configuration(const char *path, char **text)
     *text = og_read_file(path, &length);
     if (*text == NULL)
         return og_format("%s", strerror(errno));
-    return strlen(*text) < length ? "it is binary or UTF-16, and must be saved as UTF-8" : NULL;
+    if (strlen(*text) < length)
+        return "it is binary or UTF-16, and must be saved as UTF-8";
+    if (strchr(*text, '\r') != NULL && strchr(*text, '\n') == NULL)
+        return "its lines end in CR alone, and must end in LF or CRLF";
+    return NULL;
 }
 
 bool og_starts_with(const char *text, const char *prefix)

@@ -328,6 +328,7 @@ static void size_queries_short_buffers_and_in_place(void)
 {
     struct og_pair pair = plain_pair();
     struct og_work before = og_work_so_far(og_subject);
+    unsigned public_operations = 2;
 
     for (size_t k = 0; k < OG_COUNT(transforms); k++) {
         struct og_call call = {.kind = transforms[k], .options = RAW, .size_query = true};
@@ -336,11 +337,14 @@ static void size_queries_short_buffers_and_in_place(void)
         call.size_query = false;
         call.in_place = true;
         CU_ASSERT_EQUAL(compare(pair, &call)->status, 1);
-        /* Some versions of OpenSSL do not look at the room when they recover. */
+        /* Some versions of OpenSSL do not look at the room in public operations. */
         call.room = PLAIN_BYTES - 1;
-        CU_ASSERT(call.kind == OG_RECOVER || compare(pair, &call)->status <= 0);
+        if (call.kind != OG_RECOVER && compare(pair, &call)->status > 0) {
+            CU_ASSERT_EQUAL(call.kind, OG_ENCRYPT);
+            public_operations++;
+        }
     }
-    CU_ASSERT(did(before, 2, 2, 0));
+    CU_ASSERT(did(before, 2, public_operations, 0));
     og_pair_free(pair);
 }
 

@@ -56,14 +56,6 @@ enum og_cpu_reason og_aes_check_hope(struct og_connection *connection, uint64_t 
     return now_ns < deadline_ns ? OG_NO_REASON : OG_CPU_DEADLINE;
 }
 
-static void sleep_until(struct og_slot *slot, uint64_t until_ns)
-{
-    uint32_t state = OG_SLOT_PENDING;
-
-    atomic_compare_exchange_strong(&slot->state, &state, OG_SLOT_SLEEPING);
-    og_futex_wait(&slot->state, OG_SLOT_SLEEPING, until_ns);
-}
-
 void og_aes_meet(const struct og_connection *connection, struct og_slot *slot, uint64_t due_ns)
 {
     uint64_t now_ns = og_now_ns();
@@ -71,7 +63,7 @@ void og_aes_meet(const struct og_connection *connection, struct og_slot *slot, u
     if (connection->region->notices.device_is_cpu || due_ns > now_ns + HOPE_INTERVAL_NS)
         return;
     if (due_ns > now_ns + 2 * SPIN_BEFORE_NS)
-        sleep_until(slot, due_ns - SPIN_BEFORE_NS);
+        og_slot_sleep(slot, due_ns - SPIN_BEFORE_NS);
     while (!og_slot_is_done(slot) && og_now_ns() < due_ns + SPIN_AFTER_NS)
         og_cpu_relax();
 }
@@ -83,7 +75,7 @@ enum og_cpu_reason og_aes_await(struct og_connection *connection, struct og_slot
 
     og_aes_meet(connection, slot, now_ns);
     while (!og_slot_is_done(slot)) {
-        sleep_until(slot, og_min(now_ns + HOPE_INTERVAL_NS, deadline_ns));
+        og_slot_sleep(slot, og_min(now_ns + HOPE_INTERVAL_NS, deadline_ns));
         if (og_slot_is_done(slot))
             break;
         now_ns = og_now_ns();

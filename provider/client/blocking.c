@@ -52,21 +52,12 @@ static bool spin_on_spare_core(const struct og_slot *slot, uint64_t until_ns)
     return true;
 }
 
-static void sleep_until(struct og_slot *slot, uint64_t until_ns)
-{
-    uint32_t state = OG_SLOT_PENDING;
-
-    if (atomic_compare_exchange_strong(&slot->state, &state, OG_SLOT_SLEEPING) ||
-        state != OG_SLOT_DONE)
-        og_futex_wait(&slot->state, OG_SLOT_SLEEPING, until_ns);
-}
-
 static void meet_predicted_answer(const struct og_pending *pending)
 {
     uint64_t due_ns = pending->started_ns + pending->predicted_ns;
 
     if (pending->predicted_ns >= SPIN_BEFORE_NS + SHORTEST_NAP_NS)
-        sleep_until(pending->slot, due_ns - SPIN_BEFORE_NS);
+        og_slot_sleep(pending->slot, due_ns - SPIN_BEFORE_NS);
     if (og_slot_is_done(pending->slot))
         return;
     if (spin_on_spare_core(pending->slot, due_ns + SPIN_AFTER_NS)) {
@@ -86,5 +77,5 @@ void og_block_until_settled(struct og_pending *pending)
         !pending->connection->region->notices.device_is_cpu)
         meet_predicted_answer(pending);
     while (!og_pending_is_settled(pending, og_now_ns()))
-        sleep_until(pending->slot, pending->check_ns);
+        og_slot_sleep(pending->slot, pending->check_ns);
 }

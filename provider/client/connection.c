@@ -217,14 +217,35 @@ struct og_slot *og_connection_take_slot(struct og_connection *connection)
     return slot;
 }
 
+bool og_connection_take_run(struct og_connection *connection, uint16_t *numbers, size_t count)
+{
+    struct og_id_pool *pool = &connection->slots;
+    uint32_t number;
+
+    if (pool->returned.count + (OG_SLOTS - pool->never_used) < count)
+        return false;
+    for (size_t i = 0; i < count && take_id(pool, OG_SLOTS, &number); i++)
+        numbers[i] = (uint16_t)number;
+    return true;
+}
+
 void og_connection_publish(struct og_connection *connection, const struct og_slot *slot)
+{
+    const uint16_t number = (uint16_t)slot_number(connection, slot);
+
+    og_connection_publish_run(connection, &number, 1);
+}
+
+void og_connection_publish_run(struct og_connection *connection, const uint16_t *numbers,
+                               size_t count)
 {
     struct og_region *region = connection->region;
 
-    atomic_store_explicit(&region->ring[connection->published % OG_SLOTS],
-                          (uint16_t)slot_number(connection, slot), memory_order_relaxed);
+    for (size_t i = 0; i < count; i++)
+        atomic_store_explicit(&region->ring[connection->published++ % OG_SLOTS], numbers[i],
+                              memory_order_relaxed);
     /* Sequentially consistent, like the load below: see doorbell_wanted. */
-    atomic_store(&region->published, ++connection->published);
+    atomic_store(&region->published, connection->published);
     if (atomic_load(&region->doorbell_wanted) == 0 ||
         atomic_exchange(&region->doorbell_wanted, 0) == 0)
         return;
@@ -275,6 +296,29 @@ void og_connection_tidy(struct og_connection *connection, uint64_t now_ns)
     sweep_orphans(connection);
     for (int kind = 0; kind < OG_ITEM_KINDS; kind++)
         send_drops(connection, kind);
+}
+
+void og_slot_sleep(struct og_slot *slot, uint64_t until_ns)
+{
+    uint32_t state = OG_SLOT_PENDING;
+
+    if (atomic_compare_exchange_strong(&slot->state, &state, OG_SLOT_SLEEPING) ||
+        state != OG_SLOT_DONE)
+        og_futex_wait(&slot->state, OG_SLOT_SLEEPING, until_ns);
+}
+
+enum og_cpu_reason og_refusal_reason(uint32_t answer)
+{
+    switch (answer) {
+    case OG_ANSWER_KEY_ABSENT:
+        return OG_CPU_KEY_LOADING;
+    case OG_ANSWER_QUEUE_FULL:
+        return OG_CPU_QUEUE_FULL;
+    case OG_ANSWER_CHECK_FAILED:
+        return OG_CPU_CHECK_FAILED;
+    default:
+        return OG_CPU_DEVICE_ERROR;
+    }
 }
 
 void og_slot_wipe(struct og_slot *slot, size_t length)

@@ -101,6 +101,10 @@ void og_connection_drop(struct og_connection *connection, enum og_item_kind kind
 /* A slot in the state PENDING, or NULL. */
 struct og_slot *og_connection_take_slot(struct og_connection *connection);
 void og_connection_publish(struct og_connection *connection, const struct og_slot *slot);
+/* The numbers of `count` slots, or none. It does not touch them: the caller stores PENDING. */
+bool og_connection_take_run(struct og_connection *connection, uint16_t *numbers, size_t count);
+void og_connection_publish_run(struct og_connection *connection, const uint16_t *numbers,
+                               size_t count);
 /* For a slot that is DONE and wiped. */
 void og_connection_return_slot(struct og_connection *connection, const struct og_slot *slot);
 /* For a published slot whose caller has left. `overdue` begins a stall. */
@@ -111,6 +115,12 @@ static inline bool og_slot_is_done(const struct og_slot *slot)
 {
     return atomic_load_explicit(&slot->state, memory_order_acquire) == OG_SLOT_DONE;
 }
+
+/* Needs no lock. May return early. */
+void og_slot_sleep(struct og_slot *slot, uint64_t until_ns);
+
+/* Why the CPU must do an RSA request that got this og_answer. */
+enum og_cpu_reason og_refusal_reason(uint32_t answer);
 
 /* Either side may be secret: the input of an encryption, or the output of a decryption. */
 void og_slot_wipe(struct og_slot *slot, size_t length);

@@ -107,20 +107,6 @@ bool og_pending_is_settled(struct og_pending *pending, uint64_t now_ns)
     return pending->given_up;
 }
 
-static enum og_cpu_reason reason_for(uint32_t answer)
-{
-    switch (answer) {
-    case OG_ANSWER_KEY_ABSENT:
-        return OG_CPU_KEY_LOADING;
-    case OG_ANSWER_QUEUE_FULL:
-        return OG_CPU_QUEUE_FULL;
-    case OG_ANSWER_CHECK_FAILED:
-        return OG_CPU_CHECK_FAILED;
-    default:
-        return OG_CPU_DEVICE_ERROR;
-    }
-}
-
 static void tell_route(const struct og_pending *pending, bool good, uint64_t now_ns)
 {
     struct og_activity *activity = &pending->client->activity;
@@ -167,7 +153,7 @@ bool og_pending_finish(struct og_pending *pending, uint8_t *output, enum og_cpu_
     if (good)
         memcpy(output, slot->output, pending->length);
     else
-        *reason = done ? reason_for(answer) : pending->why_given_up;
+        *reason = done ? og_refusal_reason(answer) : pending->why_given_up;
     if (done)
         og_slot_wipe(slot, pending->length);
 

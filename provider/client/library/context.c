@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/library/rsa_engine.h"
 #include "protocol/names.h"
 
 static _Thread_local char last_error[OG_SETTING_ERROR_BYTES];
@@ -43,7 +44,8 @@ static ossl_gpu_status start(ossl_gpu *gpu, const struct og_settings *settings)
     gpu->references = 1;
     gpu->client = og_client_new(settings);
     gpu->library = OSSL_LIB_CTX_new();
-    if (gpu->client == NULL || gpu->library == NULL)
+    gpu->rsa = og_rsa_engine_new(settings);
+    if (gpu->client == NULL || gpu->library == NULL || gpu->rsa == NULL)
         return og_library_fail(OSSL_GPU_NO_MEMORY, "out of memory");
     gpu->aes = EVP_CIPHER_fetch(gpu->library, "AES-256-CTR", NULL);
     if (gpu->aes == NULL)
@@ -77,6 +79,7 @@ void ossl_gpu_close(ossl_gpu *gpu)
 {
     if (gpu == NULL || atomic_fetch_sub(&gpu->references, 1) > 1)
         return;
+    og_rsa_engine_free(gpu->rsa);
     EVP_CIPHER_free(gpu->aes);
     OSSL_LIB_CTX_free(gpu->library);
     og_client_free(gpu->client);
@@ -98,6 +101,22 @@ static const uint64_t *find_count(const struct og_client_counts *counts, const c
     return NULL;
 }
 
+static const uint64_t *find_rsa_count(const struct og_client_counts *counts, const char *name)
+{
+    if (strcmp(name, "device_rsa_private_ops") == 0)
+        return &counts->device[OG_RSA_PRIVATE];
+    if (strcmp(name, "device_rsa_public_ops") == 0)
+        return &counts->device[OG_RSA_PUBLIC];
+    if (strcmp(name, "cpu_rsa_private_ops") == 0)
+        return &counts->cpu[OG_RSA_PRIVATE];
+    if (strcmp(name, "cpu_rsa_public_ops") == 0)
+        return &counts->cpu[OG_RSA_PUBLIC];
+    for (int reason = 0; strncmp(name, "cpu_", 4) == 0 && reason < OG_CPU_REASONS; reason++)
+        if (strcmp(name + 4, og_cpu_reason_name(reason)) == 0)
+            return &counts->cpu_by_reason[reason];
+    return NULL;
+}
+
 ossl_gpu_status ossl_gpu_counter(ossl_gpu *gpu, const char *name, uint64_t *value)
 {
     struct og_client_counts counts;
@@ -106,6 +125,10 @@ ossl_gpu_status ossl_gpu_counter(ossl_gpu *gpu, const char *name, uint64_t *valu
         return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "the context, the name or the value is NULL");
     og_client_read_counts(gpu->client, &counts);
     const uint64_t *count = find_count(&counts, name);
+    if (count == NULL) {
+        og_client_read_counts(gpu->rsa->channels[0], &counts);
+        count = find_rsa_count(&counts, name);
+    }
     if (count == NULL)
         return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "there is no counter of that name");
     *value = *count;

@@ -13,6 +13,7 @@ struct ossl_gpu {
     /* For the CPU's share. It reads no openssl.cnf, so nothing in it resolves to the provider. */
     OSSL_LIB_CTX *library;
     EVP_CIPHER *aes;
+    struct og_rsa_engine *rsa;
     _Atomic uint64_t aes_ns_per_mib; /* in the last call that the device served */
 };
 

@@ -1,7 +1,7 @@
 /*
  * libosslgpu: calls for programs that want more from the GPU than OpenSSL's interface can ask for.
  * It talks to the same service as the provider does, and the CPU answers whenever the device does
- * not, with the same result. Every function is thread-safe. The library starts no thread.
+ * not, with the same result. Every function is thread-safe. No thread outlives a call.
  */
 #ifndef OSSLGPU_H
 #define OSSLGPU_H
@@ -24,6 +24,9 @@ typedef enum ossl_gpu_status {
     OSSL_GPU_NO_MEMORY = 2,
     OSSL_GPU_NO_DEVICE = 3, /* only from calls that ask about the device */
     OSSL_GPU_OPENSSL_FAILED = 4,
+    OSSL_GPU_SOME_FAILED = 5, /* see each message's status */
+    OSSL_GPU_BAD_KEY = 6,     /* of a message */
+    OSSL_GPU_REJECTED = 7,    /* of a message: a wrong signature or ciphertext */
 } ossl_gpu_status;
 
 /* Why this thread's last unsuccessful call failed. Valid until its next one. */
@@ -39,8 +42,9 @@ ossl_gpu_status ossl_gpu_open(const char *const *settings, ossl_gpu **gpu);
 void ossl_gpu_close(ossl_gpu *gpu);
 
 /*
- * This context's count of "device_aes_bytes", "cpu_aes_bytes" or "cpu_aes_bytes_REASON". A forked
- * child counts from zero.
+ * This context's count of "device_aes_bytes", "cpu_aes_bytes", "cpu_aes_bytes_REASON",
+ * "device_rsa_private_ops", "device_rsa_public_ops", "cpu_rsa_private_ops", "cpu_rsa_public_ops"
+ * or, for RSA, "cpu_REASON". A forked child counts from zero.
  */
 ossl_gpu_status ossl_gpu_counter(ossl_gpu *gpu, const char *name, uint64_t *value);
 
@@ -79,5 +83,7 @@ ossl_gpu_status ossl_gpu_aes256_ctr(const unsigned char key[32], const unsigned 
 #ifdef __cplusplus
 }
 #endif
+
+#include "osslgpu_rsa.h"
 
 #endif

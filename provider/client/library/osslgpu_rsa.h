@@ -33,7 +33,8 @@ typedef struct ossl_gpu_rsa_message {
     size_t input_length;
     /*
      * Room for at least EVP_PKEY_get_size bytes, which may overlap this message's input only. On
-     * success the length becomes the result's. Verification only reads these: they are the signature.
+     * success the length becomes the result's. Verification only reads these: they are the
+     * signature.
      */
     unsigned char *output;
     size_t output_length;

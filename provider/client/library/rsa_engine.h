@@ -19,7 +19,8 @@ struct og_batch_key {
     size_t references;
     EVP_PKEY *pkey;
     RSA *rsa;
-    /* Has the key's d, but finds every padding bad without exponentiating. NULL if there is no d. */
+    /* Has the key's d, but finds every padding bad without exponentiating. NULL if there is no d.
+     */
     RSA *rejecter;
     bool is_pss_only;
     size_t size;

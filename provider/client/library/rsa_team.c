@@ -1,12 +1,12 @@
 #include "client/library/rsa_team.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 
 #include "client/aes_request.h"
 #include "client/bounds.h"
+#include "client/library/cores.h"
 #include "client/lock.h"
 #include "protocol/wait.h"
 
@@ -273,11 +273,10 @@ void og_rsa_call_perform(struct og_rsa_call *call)
 {
     struct og_rsa_engine *engine = call->engine;
     struct team team = {.call = call, .cores = 1};
-    cpu_set_t allowed;
 
     estimate_cost(&team);
-    if (call->count > 1 && sched_getaffinity(0, sizeof(allowed), &allowed) == 0)
-        team.cores = og_clamp(CPU_COUNT(&allowed), 1, MOST_THREADS);
+    if (call->count > 1)
+        team.cores = og_min(og_core_count(), MOST_THREADS);
     og_lock();
     if (engine->generation != og_generation()) {
         engine->generation = og_generation();

@@ -11,3 +11,5 @@ set_source_files_properties(check/openssl_cnf.c PROPERTIES
     COMPILE_DEFINITIONS OG_PRIVATE_MODULE_DIR="${CMAKE_INSTALL_LIBDIR}/ossl-modules")
 target_sources(ossl-gpu PRIVATE bench_aes.c bench_aes_run.c)
 target_link_libraries(ossl-gpu PRIVATE og_library)
+
+add_subdirectory(pmkrsa)

@@ -1,0 +1,174 @@
+/* pmkrsa: parallel multi-key RSA for files. */
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tools/pmkrsa/complain.h"
+#include "tools/pmkrsa/pipeline.h"
+
+enum {
+    EXIT_USAGE = 2,
+};
+
+enum option_name {
+    KEYS,
+    BITS,
+    PUBOUT,
+    OUT,
+    KEY,
+    IN,
+    OPTIONS,
+};
+
+static const char usage[] =
+    "Usage: pmkrsa keygen [--keys N] [--bits B] --out PRIVATE --pubout PUBLIC\n"
+    "       pmkrsa encrypt --key PUBLIC [--in FILE] [--out FILE]\n"
+    "       pmkrsa decrypt --key PRIVATE [--in FILE] [--out FILE]\n"
+    "\n"
+    "  --keys N   1 to 1024 keys (default: 16)\n"
+    "  --bits B   2048 (default) to 8192 bits, in a multiple of 64\n"
+    "  --in FILE, --out FILE   \"-\" or none: standard input and output\n";
+
+static bool read_options(int argc, char **argv, bool generates, const char *values[OPTIONS])
+{
+    static const struct option options[] = {
+        {"keys", required_argument, NULL, KEYS},
+        {"bits", required_argument, NULL, BITS},
+        {"pubout", required_argument, NULL, PUBOUT},
+        {"out", required_argument, NULL, OUT},
+        {"key", required_argument, NULL, KEY},
+        {"in", required_argument, NULL, IN},
+        {0},
+    };
+
+    for (int name; (name = getopt_long(argc, argv, "+:", options, NULL)) != -1;) {
+        if (name == ':')
+            return og_complain("%s needs a value", argv[optind - 1]);
+        if (name == '?')
+            return optopt != 0 ? og_complain("there is no option -%c", optopt)
+                               : og_complain("there is no option %s", argv[optind - 1]);
+        if (generates ? name > OUT : name < OUT)
+            return og_complain("%s does not take --%s", argv[0], options[name].name);
+        values[name] = optarg;
+    }
+    if (optind < argc)
+        return og_complain("unexpected argument \"%s\"", argv[optind]);
+    if (generates)
+        return (values[OUT] != NULL && values[PUBOUT] != NULL) ||
+               og_complain("keygen needs --out and --pubout");
+    return values[KEY] != NULL || og_complain("%s needs --key", argv[0]);
+}
+
+/* 0 for anything but digits. */
+static unsigned long read_number(const char *text)
+{
+    return text[strspn(text, "0123456789")] == '\0' ? strtoul(text, NULL, 10) : 0;
+}
+
+static int generate(const char *const values[OPTIONS])
+{
+    const unsigned long keys = read_number(values[KEYS]), bits = read_number(values[BITS]);
+
+    if (keys < 1 || keys > OG_MOST_KEYS)
+        og_complain("--keys is \"%s\", not a number from 1 to %d", values[KEYS], OG_MOST_KEYS);
+    else if (!og_is_key_size(bits))
+        og_complain("--bits is \"%s\", not a multiple of 64 from %d to %d", values[BITS],
+                    OG_FEWEST_BITS, OG_MOST_BITS);
+    else
+        return og_key_set_generate(keys, bits, values[OUT], values[PUBOUT]) ? EXIT_SUCCESS
+                                                                            : EXIT_FAILURE;
+    return EXIT_USAGE;
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return S_ISREG(a->st_mode) && a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static bool is_safe(const char *key_path, const struct og_input *input,
+                    const struct og_output *output, bool encrypts)
+{
+    struct stat a, b;
+
+    if (stat(key_path, &a) == 0 && stat(output->target, &b) == 0 && is_same_file(&a, &b))
+        return og_complain("--out would replace the key set");
+    if (fstat(input->fd, &a) == 0 && fstat(output->fd, &b) == 0 && is_same_file(&a, &b))
+        return og_complain("the output is redirected into the input");
+    return !encrypts || !isatty(output->fd) ||
+           og_complain("ciphertext is not written to a terminal: give --out, or redirect it");
+}
+
+static int convert(const char *const values[OPTIONS], bool encrypts)
+{
+    struct og_key_set keys = {0};
+    struct og_input input = {.fd = -1, .interruption = -1};
+    struct og_output output = {.fd = -1};
+    struct og_file file;
+    ossl_gpu *gpu = NULL;
+
+    if (strcmp(values[KEY], "-") == 0 && strcmp(values[IN], "-") == 0) {
+        og_complain("--key and --in cannot both be standard input");
+        return EXIT_USAGE;
+    }
+    bool good =
+        og_key_set_read(&keys, values[KEY], !encrypts) && og_input_open(&input, values[IN]) &&
+        og_output_open(&output, values[OUT] != NULL ? values[OUT] : "-",
+                       encrypts ? OG_ANYONE : OG_OWNER_ONLY) &&
+        is_safe(values[KEY], &input, &output, encrypts) &&
+        (ossl_gpu_open(NULL, &gpu) == OSSL_GPU_OK || og_complain("%s", ossl_gpu_last_error()));
+    if (good) {
+        og_file_init(&file, &keys, gpu);
+        good = og_pipeline_run(&file, encrypts, &input, &output) && og_output_finish(&output) &&
+               og_output_commit(&output);
+        explicit_bzero(file.key, sizeof(file.key));
+    }
+    ossl_gpu_close(gpu);
+    og_output_close(&output);
+    og_input_close(&input);
+    og_key_set_free(&keys);
+    return good ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int run(int argc, char **argv)
+{
+    const char *values[OPTIONS] = {[KEYS] = "16", [BITS] = "2048", [IN] = "-"};
+
+    if (argc == 0) {
+        og_complain("give a command: keygen, encrypt or decrypt");
+        return EXIT_USAGE;
+    }
+    const bool generates = strcmp(argv[0], "keygen") == 0;
+    const bool encrypts = strcmp(argv[0], "encrypt") == 0;
+    if (!generates && !encrypts && strcmp(argv[0], "decrypt") != 0) {
+        og_complain("there is no command \"%s\"", argv[0]);
+        return EXIT_USAGE;
+    }
+    if (!read_options(argc, argv, generates, values))
+        return EXIT_USAGE;
+    return generates ? generate(values) : convert(values, encrypts);
+}
+
+int main(int argc, char **argv)
+{
+    const char *last = argv[argc > 0 ? argc - 1 : 0];
+
+    if ((argc == 2 || argc == 3) && (strcmp(last, "--help") == 0 || strcmp(last, "-h") == 0))
+        return fputs(usage, stdout) < 0;
+    if (argc == 2 && strcmp(last, "--version") == 0)
+        return puts("pmkrsa " OG_VERSION) < 0;
+
+    /* A core dump would hold keys and plaintext. A file size limit is an error like a full disk. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    signal(SIGXFSZ, SIG_IGN);
+    int status = argc > 0 ? run(argc - 1, argv + 1) : EXIT_USAGE;
+    if (status != EXIT_SUCCESS)
+        og_print_complaint();
+    if (status == EXIT_USAGE)
+        fputs(usage, stderr);
+    return status;
+}

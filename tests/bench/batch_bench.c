@@ -1,0 +1,134 @@
+/* Times libosslgpu's RSA calls on one large array. Every result is checked. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <osslgpu.h>
+
+#include "protocol/wait.h"
+#include "tests/support/keys.h"
+#include "tests/support/suite.h"
+
+enum {
+    DIGEST_BYTES = 32,
+    ROUNDS = 3,
+    CPU_CHECKS = 200,
+};
+
+typedef ossl_gpu_status rsa_call(ossl_gpu *, EVP_PKEY *, const ossl_gpu_rsa_padding *,
+                                 ossl_gpu_rsa_message *, size_t);
+
+static const struct scheme {
+    const char *name;
+    ossl_gpu_rsa_padding padding;
+    bool signs;
+} schemes[] = {
+    {"v1.5", {RSA_PKCS1_PADDING, "SHA256", NULL, 0}, true},
+    {"PSS", {RSA_PKCS1_PSS_PADDING, "SHA256", NULL, RSA_PSS_SALTLEN_DIGEST}, true},
+    {"OAEP", {RSA_PKCS1_OAEP_PADDING, "SHA256", NULL, 0}, false},
+    {"v1.5", {RSA_PKCS1_PADDING, NULL, NULL, 0}, false},
+};
+
+static ossl_gpu *gpu;
+static EVP_PKEY *key;
+static size_t count, size;
+static uint8_t *digests, *blocks;
+static ossl_gpu_rsa_message *messages;
+
+static void require(bool condition, const char *failure)
+{
+    if (condition)
+        return;
+    fprintf(stderr, "batch_bench: %s\n", failure);
+    exit(EXIT_FAILURE);
+}
+
+static uint64_t device_operations(void)
+{
+    uint64_t private_ops = 0, public_ops = 0;
+
+    ossl_gpu_counter(gpu, "device_rsa_private_ops", &private_ops);
+    ossl_gpu_counter(gpu, "device_rsa_public_ops", &public_ops);
+    return private_ops + public_ops;
+}
+
+static void measure(const char *action, rsa_call *call, const struct scheme *scheme)
+{
+    const bool decrypts = call == ossl_gpu_rsa_decrypt;
+
+    for (size_t i = 0; i < count; i++)
+        messages[i] = (ossl_gpu_rsa_message){
+            .input = decrypts ? blocks + i * size : digests + i * DIGEST_BYTES,
+            .input_length = decrypts ? size : DIGEST_BYTES,
+            .output = blocks + i * size,
+            .output_length = size,
+        };
+    const uint64_t before = device_operations(), started_ns = og_now_ns();
+    const ossl_gpu_status status = call(gpu, key, &scheme->padding, messages, count);
+    const double seconds = (double)(og_now_ns() - started_ns) / OG_NS_PER_S;
+    const double share = (double)(device_operations() - before) / (double)count;
+
+    require(status == OSSL_GPU_OK, ossl_gpu_last_error());
+    printf("%-7s %-4s %8.4f s %10.0f /s %6.2f%% on the device\n", action, scheme->name, seconds,
+           (double)count / seconds, 100 * share);
+    require(share >= 0.9, "the CPU did over a tenth of the work");
+}
+
+/* Verification covers them all; this keeps signing and verifying from being wrong together. */
+static void check_some_with_openssl(const struct scheme *scheme)
+{
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(key, NULL);
+
+    require(EVP_PKEY_verify_init(context) > 0 &&
+                EVP_PKEY_CTX_set_rsa_padding(context, scheme->padding.mode) > 0 &&
+                EVP_PKEY_CTX_set_signature_md(context, EVP_sha256()) > 0,
+            "OpenSSL cannot verify");
+    for (size_t i = 0; i < count; i += count / CPU_CHECKS + 1)
+        require(EVP_PKEY_verify(context, blocks + i * size, size, digests + i * DIGEST_BYTES,
+                                DIGEST_BYTES) == 1,
+                "a signature is wrong");
+    EVP_PKEY_CTX_free(context);
+}
+
+static void run(const struct scheme *scheme)
+{
+    if (scheme->signs) {
+        measure("sign", ossl_gpu_rsa_sign, scheme);
+        measure("verify", ossl_gpu_rsa_verify, scheme);
+        check_some_with_openssl(scheme);
+        return;
+    }
+    measure("encrypt", ossl_gpu_rsa_encrypt, scheme);
+    measure("decrypt", ossl_gpu_rsa_decrypt, scheme);
+    for (size_t i = 0; i < count; i++)
+        require(messages[i].output_length == DIGEST_BYTES &&
+                    memcmp(blocks + i * size, digests + i * DIGEST_BYTES, DIGEST_BYTES) == 0,
+                "a plaintext is wrong");
+}
+
+int main(int argc, char **argv)
+{
+    const int bits = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 2048;
+    uint64_t seed = 1;
+
+    count = argc > 1 ? strtoul(argv[1], NULL, 10) : 1 << 20;
+    require(argc <= 3 && count > 0 && count <= 1 << 26 && bits >= 1024 && bits <= 8192,
+            "the arguments are [MESSAGES [BITS]], and a service must be running");
+    key = EVP_PKEY_new();
+    EVP_PKEY_assign_RSA(key, og_test_key(bits / 2, bits / 2, OG_PRIME_RANDOM, RSA_F4, 0));
+    size = (size_t)EVP_PKEY_get_size(key);
+    digests = malloc(count * DIGEST_BYTES);
+    blocks = malloc(count * size);
+    messages = malloc(count * sizeof(*messages));
+    require(digests != NULL && blocks != NULL && messages != NULL, "out of memory");
+    og_test_random_bytes(&seed, digests, count * DIGEST_BYTES);
+    require(ossl_gpu_open(NULL, &gpu) == OSSL_GPU_OK, ossl_gpu_last_error());
+
+    /* The first round also connects, sends the key and touches the output for the first time. */
+    for (int round = 1; round < ROUNDS; round++)
+        run(&schemes[0]);
+    for (size_t i = 0; i < OG_COUNT(schemes); i++)
+        run(&schemes[i]);
+    ossl_gpu_close(gpu);
+    return EXIT_SUCCESS;
+}

@@ -20,8 +20,11 @@ file(MAKE_DIRECTORY ${configured})
 foreach(part auto src)
     file(CREATE_LINK ${nginx_source}/${part} ${configured}/${part} SYMBOLIC)
 endforeach()
+# A release has the script at its top, and a git checkout has it in auto/.
+find_file(configure configure PATHS ${nginx_source} ${nginx_source}/auto
+    NO_DEFAULT_PATH NO_CACHE REQUIRED)
 add_custom_command(OUTPUT ${configured}/objs/Makefile
-    COMMAND sh ${nginx_source}/configure --with-cc=${CMAKE_C_COMPILER} --with-compat --with-threads
+    COMMAND sh ${configure} --with-cc=${CMAKE_C_COMPILER} --with-compat --with-threads
             --with-http_ssl_module --with-stream --with-stream_ssl_module
             --without-http_gzip_module > configure.log
     DEPENDS ${nginx_source}/src/core/nginx.h

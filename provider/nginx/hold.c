@@ -87,19 +87,22 @@ static void cancel(void *handshake)
     og_jobs_cancel(&((struct handshake *)handshake)->task);
 }
 
-static bool writes_certificate(const SSL *ssl)
+/* By name, because OpenSSL 3.2 renumbered the states and a module may outlive that upgrade. */
+static bool is_in_state(const SSL *ssl, const char *name)
 {
-#if OPENSSL_VERSION_PREREQ(3, 2)
-    if (SSL_get_state(ssl) == TLS_ST_SW_COMP_CERT)
-        return true;
-#endif
-    return SSL_get_state(ssl) == TLS_ST_SW_CERT;
+    return strcmp(SSL_state_string(ssl), name) == 0;
 }
 
-/* Whether the message being written comes before the signature. */
+/* Plain or compressed. */
+static bool writes_certificate(const SSL *ssl)
+{
+    return is_in_state(ssl, "TWSC") || is_in_state(ssl, "TWSCC");
+}
+
+/* Under TLS 1.2, a stapled status comes between the certificate and the signature. */
 static bool is_yet_to_sign(const SSL *ssl)
 {
-    return writes_certificate(ssl) || SSL_get_state(ssl) == TLS_ST_SW_CERT_STATUS;
+    return writes_certificate(ssl) || is_in_state(ssl, "TWCS");
 }
 
 static bool should_hold(const SSL *ssl)

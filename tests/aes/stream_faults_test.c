@@ -1,5 +1,5 @@
 /* Streams through gpu.so over a device that misbehaves. Every byte is compared with OpenSSL's. */
-#include <stdlib.h>
+#include <string.h>
 
 #include "client/ring.h"
 #include "tests/aes/fake_aes.h"
@@ -27,13 +27,24 @@ static void end(struct og_twin *twin)
     CU_ASSERT(og_fake_aes_stop());
 }
 
+/* Does little but encrypt, so that even a busy machine's `auto` sees a load. */
+static bool agrees_in_haste(struct og_twin *twin)
+{
+    static uint8_t ours[OG_MIB / 4], theirs[sizeof(ours)];
+    int length = (int)(og_test_random(&twin->seed) % sizeof(ours)), written = 0;
+
+    return EVP_CipherUpdate(twin->ours, ours, &written, ours, length) &&
+           EVP_CipherUpdate(twin->theirs, theirs, &written, theirs, length) &&
+           memcmp(ours, theirs, length) == 0;
+}
+
 /* Whether the stream stays right until one of the provider's counters has risen. */
 static bool runs_until_rise(struct og_twin *twin, const char *counter)
 {
     uint64_t before = og_counter(library, counter), began_ns = og_now_ns();
 
     while (og_counter(library, counter) == before)
-        if (!og_twin_run(twin, 2 * OG_MIB) || og_now_ns() > began_ns + OG_PATIENCE_NS)
+        if (!agrees_in_haste(twin) || og_now_ns() > began_ns + OG_PATIENCE_NS)
             return false;
     return true;
 }
@@ -80,6 +91,19 @@ static void a_stalled_device_is_left_after_a_deadline(void)
 static void under_auto_the_cpu_does_what_is_late(void)
 {
     survive("auto", OG_AES_HOLDS, "cpu_aes_bytes_deadline");
+}
+
+/* This device is no quicker than the CPU, so segments come early, late and too late. */
+static void under_auto_cpu_and_device_share_a_stream(void)
+{
+    og_fake_aes_prepare();
+    struct og_twin twin = begin("auto", OG_SERVICE_READY);
+
+    for (int i = 0; i < 20; i++)
+        CU_ASSERT(runs_until_rise(&twin, "device_aes_bytes") &&
+                  runs_until_rise(&twin, "cpu_aes_bytes_quicker"));
+    CU_ASSERT(og_twin_states_agree(&twin));
+    end(&twin);
 }
 
 static void under_auto_a_short_job_does_not_connect(void)
@@ -172,6 +196,7 @@ int main(void)
         OG_TEST(a_failed_device_is_reopened),
         OG_TEST(a_stalled_device_is_left_after_a_deadline),
         OG_TEST(under_auto_the_cpu_does_what_is_late),
+        OG_TEST(under_auto_cpu_and_device_share_a_stream),
         OG_TEST(under_auto_a_short_job_does_not_connect),
         OG_TEST(rings_are_wiped_on_rekey_and_free_and_used_again),
         OG_TEST(rings_are_bounded_for_a_client_and_in_all),

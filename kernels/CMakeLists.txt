@@ -1,5 +1,5 @@
 add_library(og_kernels_common STATIC
-    common/aes.c common/constant_time.c common/montgomery.c common/rsa_key.c)
+    common/aes.c common/constant_time.c common/montgomery.c common/rsa_key.c common/secret_memory.c)
 
 add_library(og_kernels STATIC backend.c)
 target_link_libraries(og_kernels PUBLIC og_kernels_common)

@@ -1,11 +1,11 @@
 #include "kernels/opencl/key.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/common/constant_time.h"
 #include "kernels/common/montgomery.h"
 #include "kernels/common/rsa_key.h"
+#include "kernels/common/secret_memory.h"
 
 _Static_assert(offsetof(struct og_cl_host_key, numbers) ==
                    offsetof(struct og_cl_host_key, head) + sizeof(struct og_cl_key),
@@ -60,7 +60,7 @@ static struct og_cl_host_key *create_key(const struct og_rsa_words *words)
     size_t modulus_words = words->modulus_words + words->modulus_words % 2;
     size_t prime_words = words->prime_words;
     size_t bytes = image_bytes(modulus_words, prime_words);
-    struct og_cl_host_key *key = malloc(offsetof(struct og_cl_host_key, head) + bytes);
+    struct og_cl_host_key *key = og_secret_alloc(offsetof(struct og_cl_host_key, head) + bytes);
     if (key == NULL)
         return NULL;
 
@@ -101,6 +101,6 @@ void og_cl_unload_key(struct og_backend *backend, struct og_device_key *key)
     struct og_cl_host_key *own = (struct og_cl_host_key *)key;
     (void)backend;
 
-    explicit_bzero(&own->head, own->image_bytes[OG_BATCH_RSA_PRIVATE]);
-    free(own);
+    og_secret_free(own,
+                   offsetof(struct og_cl_host_key, head) + own->image_bytes[OG_BATCH_RSA_PRIVATE]);
 }

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -37,6 +38,26 @@ struct launch {
     posix_spawnattr_t attributes;
     pid_t service;
 };
+
+static struct stat root_at_load;
+
+/* Loading a library takes this system call anyway, so no sandbox can object to it here. */
+__attribute__((constructor)) static void remember_root(void)
+{
+    int hosts_errno = errno;
+
+    stat("/", &root_at_load);
+    errno = hosts_errno;
+}
+
+/* What a chroot holds, even under /proc, may be the work of the user whom the host has confined. */
+static bool has_same_root(void)
+{
+    struct stat root;
+
+    return stat("/", &root) == 0 && root.st_dev == root_at_load.st_dev &&
+           root.st_ino == root_at_load.st_ino;
+}
 
 /*
  * The directory of the file that holds this code. The loader's name for that file may be relative
@@ -167,7 +188,7 @@ static void start_through_starter(struct launch *launch)
 
 pid_t og_autostart(const struct og_settings *settings)
 {
-    struct launch *launch = calloc(1, sizeof(*launch));
+    struct launch *launch = has_same_root() ? calloc(1, sizeof(*launch)) : NULL;
 
     if (launch == NULL)
         return -1;

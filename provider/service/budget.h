@@ -7,6 +7,8 @@
 
 enum {
     OG_BUDGET_SMALL_SHARE = 16,
+    /* In a service for several users, one holds at most this many times what it leaves. */
+    OG_HELD_PER_VACANCY = 3,
 };
 
 struct og_budget {

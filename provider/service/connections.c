@@ -19,7 +19,6 @@ enum {
     ACCEPTS_PER_TURN = 8,
     MESSAGES_PER_TURN = 16,
     TAG_LIMIT = 1 << 24,
-    PLACES_PER_VACANCY = 3,
 };
 
 static void enter_stage(struct og_service *service, struct og_connection *connection,
@@ -63,7 +62,7 @@ static bool admit(struct og_service *service, int socket)
         return send_welcome(service, socket, OG_WELCOME_FULL);
     }
     connection->socket = socket;
-    connection->keyring.user = user;
+    connection->keyring.user = connection->memories.user = user;
     connection->heard_ns = service->now_ns;
     enter_stage(service, connection, OG_CONNECTION_GREETING);
     return true;
@@ -123,7 +122,7 @@ void og_connections_announce(struct og_service *service)
 static bool has_place_for(const struct og_service *service, uid_t user)
 {
     size_t serving = service->connection_counts[OG_CONNECTION_SERVING];
-    size_t most = PLACES_PER_VACANCY * (service->max_clients - serving);
+    size_t most = OG_HELD_PER_VACANCY * (service->max_clients - serving);
     const struct og_connection *connection;
     size_t held = 0;
 

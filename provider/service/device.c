@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "kernels/common/secret_memory.h"
 #include "protocol/wait.h"
 #include "service/self_test.h"
 
@@ -54,8 +55,7 @@ struct og_device {
 
 static void forget_secret(struct og_key_job *job)
 {
-    explicit_bzero(job->secret, sizeof(*job->secret));
-    free(job->secret);
+    og_secret_free(job->secret, sizeof(*job->secret));
     job->secret = NULL;
 }
 
@@ -247,6 +247,7 @@ static void *run(void *argument)
     uint64_t trusted_again_ns = 0;
     stack_t signal_stack;
 
+    og_secret_lock_stack();
     sigaltstack(NULL, &signal_stack);
     while (!is_stopping(device)) {
         bool may_retry = open_backend(device, &news);
@@ -389,7 +390,7 @@ struct og_key_job *og_device_load(struct og_device *device, const struct og_key_
 
     if (job == NULL)
         return NULL;
-    job->secret = malloc(sizeof(*message));
+    job->secret = og_secret_alloc(sizeof(*message));
     if (job->secret != NULL) {
         *job->secret = *message;
         if (enqueue(device, job, bulk ? BULK_LOADS : LOADS))

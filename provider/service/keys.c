@@ -5,6 +5,7 @@
 #include <openssl/crypto.h>
 
 #include "protocol/wait.h"
+#include "service/budget.h"
 #include "service/id_table.h"
 
 _Static_assert((int)OG_NUMBER_BYTES == (int)OG_BACKEND_NUMBER_BYTES, "keys pass straight through");
@@ -21,10 +22,11 @@ struct og_key_waiter {
     uint32_t id;
 };
 
-bool og_keys_init(struct og_keys *keys, struct og_device *device, size_t capacity)
+bool og_keys_init(struct og_keys *keys, struct og_device *device, size_t capacity,
+                  bool limits_users)
 {
     *keys = (struct og_keys){.device = device, .capacity = capacity};
-    TAILQ_INIT(&keys->by_use);
+    keys->most_per_user = capacity - (limits_users ? capacity / (OG_HELD_PER_VACANCY + 1) : 0);
     TAILQ_INIT(&keys->vacant);
     keys->entries = aligned_alloc(alignof(struct og_key), capacity * sizeof(*keys->entries));
     keys->buckets = calloc(capacity, sizeof(*keys->buckets));
@@ -100,11 +102,39 @@ static void tell_waiters(struct og_key *key, uint8_t state)
     }
 }
 
+/* Counts one more key of this user's. NULL for lack of memory. */
+static struct og_key_owner *charge(struct og_keys *keys, uid_t user)
+{
+    struct og_key_owner *owner = LIST_FIRST(&keys->owners);
+
+    while (owner != NULL && owner->user != user)
+        owner = LIST_NEXT(owner, in_owners);
+    if (owner == NULL) {
+        owner = calloc(1, sizeof(*owner));
+        if (owner == NULL)
+            return NULL;
+        owner->user = user;
+        TAILQ_INIT(&owner->by_use);
+        LIST_INSERT_HEAD(&keys->owners, owner, in_owners);
+    }
+    owner->count++;
+    return owner;
+}
+
+static void discharge(struct og_key_owner *owner)
+{
+    if (--owner->count > 0)
+        return;
+    LIST_REMOVE(owner, in_owners);
+    free(owner);
+}
+
 static void vacate(struct og_keys *keys, struct og_key *key)
 {
     tell_waiters(key, OG_KEY_STATE_ABSENT);
     if (key->state != OG_KEY_STATE_LOADING)
-        TAILQ_REMOVE(&keys->by_use, key, by_use);
+        TAILQ_REMOVE(&key->owner->by_use, key, by_use);
+    discharge(key->owner);
     LIST_REMOVE(key, by_digest);
     free(key->modulus);
     *key = (struct og_key){.generation = key->generation + 1};
@@ -125,10 +155,17 @@ void og_keys_discard(struct og_keys *keys, struct og_key *key)
     vacate(keys, key);
 }
 
-static void evict_one(struct og_keys *keys)
+/* From the user who holds the most, so that nobody can push out one who holds fewer. */
+static void evict_one(struct og_keys *keys, const struct og_key_owner *asker)
 {
-    struct og_key *key = TAILQ_FIRST(&keys->by_use);
+    const struct og_key_owner *largest = asker;
 
+    for (const struct og_key_owner *owner = LIST_FIRST(&keys->owners); owner != NULL;
+         owner = LIST_NEXT(owner, in_owners))
+        if (owner->count > largest->count)
+            largest = owner;
+
+    struct og_key *key = TAILQ_FIRST(&largest->by_use);
     for (size_t tried = 0; key != NULL && tried < EVICTION_SEARCH; tried++) {
         if (key->pins == 0) {
             og_keys_discard(keys, key);
@@ -139,12 +176,14 @@ static void evict_one(struct og_keys *keys)
     }
 }
 
-/* The entry stays among the vacant until the caller takes it out. */
-static struct og_key *find_vacancy(struct og_keys *keys)
+/* For a key that `owner` is charged with. The entry stays vacant until the caller takes it. */
+static struct og_key *find_vacancy(struct og_keys *keys, const struct og_key_owner *owner)
 {
-    if (keys->count == keys->capacity) {
-        evict_one(keys);
-    } else if (TAILQ_EMPTY(&keys->vacant)) {
+    if (keys->count == keys->capacity || owner->count > keys->most_per_user)
+        evict_one(keys, owner);
+    if (keys->count == keys->capacity || owner->count > keys->most_per_user)
+        return NULL;
+    if (TAILQ_EMPTY(&keys->vacant)) {
         struct og_key *key = &keys->entries[keys->ever_used++];
         *key = (struct og_key){.generation = 1};
         TAILQ_INSERT_HEAD(&keys->vacant, key, by_use);
@@ -162,22 +201,29 @@ static size_t modulus_length(const struct og_key_message *message)
 }
 
 /* NULL if there is no room for it now. */
-static struct og_key *start_loading(struct og_keys *keys, const struct og_key_message *message,
-                                    const uint8_t *digest, bool bulk)
+static struct og_key *start_loading(struct og_keys *keys, uid_t user,
+                                    const struct og_key_message *message, const uint8_t *digest,
+                                    bool bulk)
 {
+    struct og_key_owner *owner = charge(keys, user);
+
+    if (owner == NULL)
+        return NULL;
     size_t length = modulus_length(message);
-    struct og_key *key = find_vacancy(keys);
+    struct og_key *key = find_vacancy(keys, owner);
     uint8_t *modulus = key != NULL ? malloc(length) : NULL;
     struct og_key_job *job = modulus != NULL ? og_device_load(keys->device, message, bulk) : NULL;
 
     if (job == NULL) {
         free(modulus);
+        discharge(owner);
         return NULL;
     }
     for (size_t i = 0; i < length; i++)
         modulus[i] = message->n[length - 1 - i];
     job->key = key;
     key->job = job;
+    key->owner = owner;
     key->modulus = modulus;
     key->length = (uint16_t)length;
     key->is_private = message->is_private != 0;
@@ -188,7 +234,7 @@ static struct og_key *start_loading(struct og_keys *keys, const struct og_key_me
     return key;
 }
 
-static void finish_loading(struct og_keys *keys, struct og_key *key, const struct og_key_job *job)
+static void finish_loading(struct og_key *key, const struct og_key_job *job)
 {
     if (job->outcome == OG_KEY_LOADED) {
         key->state = OG_KEY_STATE_READY;
@@ -199,7 +245,7 @@ static void finish_loading(struct og_keys *keys, struct og_key *key, const struc
         key->state =
             job->outcome == OG_KEY_UNSUPPORTED ? OG_KEY_STATE_UNSUPPORTED : OG_KEY_STATE_REFUSED;
     }
-    TAILQ_INSERT_TAIL(&keys->by_use, key, by_use);
+    TAILQ_INSERT_TAIL(&key->owner->by_use, key, by_use);
     tell_waiters(key, key->state);
 }
 
@@ -212,11 +258,11 @@ bool og_keys_collect_loads(struct og_keys *keys)
         bool may_load_later =
             job->outcome == OG_KEY_NO_MEMORY || job->outcome == OG_KEY_DEVICE_ERROR;
         if (job->key != NULL && !may_load_later) {
-            finish_loading(keys, job->key, job);
+            finish_loading(job->key, job);
             continue;
         }
         if (job->key != NULL) {
-            evict_one(keys); /* so that the next attempt finds room */
+            evict_one(keys, job->key->owner); /* so that the next attempt finds room */
             vacate(keys, job->key);
         }
         device_is_sound &= job->outcome != OG_KEY_DEVICE_ERROR;
@@ -251,7 +297,7 @@ static bool bind_key(struct og_keys *keys, struct og_keyring *ring, uint32_t id,
     binding->index = (uint32_t)(key - keys->entries);
     binding->generation = key->generation;
     if (key->state != OG_KEY_STATE_LOADING) {
-        og_keys_touch(keys, key);
+        og_keys_touch(key);
         publish(ring, id, key->state);
         return true;
     }
@@ -284,7 +330,7 @@ bool og_keyring_add(struct og_keys *keys, struct og_keyring *ring,
     unbind(keys, &bindings[id]);
     bindings[id].word = message->header.tag << 8;
     if (key == NULL) {
-        key = start_loading(keys, message, digest, ring->loading >= PROMPT_LOADS);
+        key = start_loading(keys, ring->user, message, digest, ring->loading >= PROMPT_LOADS);
         if (key == NULL) {
             publish(ring, id, OG_KEY_STATE_ABSENT);
             return true;

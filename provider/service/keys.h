@@ -14,6 +14,16 @@
 
 struct og_key_waiter;
 
+TAILQ_HEAD(og_key_list, og_key);
+
+/* A user who has keys in the table. */
+struct og_key_owner {
+    struct og_key_list by_use; /* least recent first */
+    size_t count;              /* with those that are loading */
+    uid_t user;
+    LIST_ENTRY(og_key_owner) in_owners;
+};
+
 struct og_key {
     /* Raised whenever this entry is vacated, which ends every binding to it at once. */
     alignas(OG_CACHE_LINE) uint64_t generation;
@@ -25,6 +35,7 @@ struct og_key {
     uint8_t state;
     bool is_private;
     uint8_t size_class[OG_OPERATIONS];
+    struct og_key_owner *owner;
     TAILQ_ENTRY(og_key) by_use; /* or among the vacant; in neither while loading */
 
     LIST_ENTRY(og_key) by_digest;
@@ -48,24 +59,24 @@ struct og_keyring {
     _Atomic uint32_t *words;
 };
 
-TAILQ_HEAD(og_key_list, og_key);
-
 struct og_keys {
     struct og_device *device;
     struct og_key *entries;
     LIST_HEAD(og_key_bucket, og_key) * buckets;
     size_t capacity;
+    size_t most_per_user;
     size_t ever_used; /* entries past this are untouched */
     size_t count;
     uint64_t evictions;
     /* From abandoning batches until og_keys_forget_all: the device may read keys with no pin. */
     bool frozen;
-    struct og_key_list by_use; /* least recent first */
+    LIST_HEAD(, og_key_owner) owners;
     struct og_key_list vacant;
     uint8_t salt[32];
 };
 
-bool og_keys_init(struct og_keys *keys, struct og_device *device, size_t capacity);
+bool og_keys_init(struct og_keys *keys, struct og_device *device, size_t capacity,
+                  bool limits_users);
 void og_keys_free(struct og_keys *keys);
 
 /* Tells those who wait how their loads ended. False if one of them met a device error. */
@@ -102,18 +113,18 @@ static inline struct og_key *og_keys_resolve(const struct og_keys *keys,
     return binding->generation != 0 && key->generation == binding->generation ? key : NULL;
 }
 
-static inline void og_keys_touch(struct og_keys *keys, struct og_key *key)
+static inline void og_keys_touch(struct og_key *key)
 {
     if (TAILQ_NEXT(key, by_use) != NULL) {
-        TAILQ_REMOVE(&keys->by_use, key, by_use);
-        TAILQ_INSERT_TAIL(&keys->by_use, key, by_use);
+        TAILQ_REMOVE(&key->owner->by_use, key, by_use);
+        TAILQ_INSERT_TAIL(&key->owner->by_use, key, by_use);
     }
 }
 
-static inline void og_keys_pin(struct og_keys *keys, struct og_key *key)
+static inline void og_keys_pin(struct og_key *key)
 {
     key->pins++;
-    og_keys_touch(keys, key);
+    og_keys_touch(key);
 }
 
 static inline void og_keys_unpin(struct og_keys *keys, struct og_key *key)

@@ -74,12 +74,29 @@ static void drop(struct og_memories *memories, struct og_memory *memory)
     detach_if_unwanted(memories, memory);
 }
 
+/* What a user has dropped counts until the device has let go of it. The bytes fit the total. */
+static bool is_within_share(const struct og_memories *memories, uid_t user, size_t bytes)
+{
+    size_t free_bytes = memories->max_bytes - memories->bytes - bytes;
+    const struct og_memory *memory;
+    size_t count = 0;
+
+    LIST_FOREACH(memory, &memories->all, in_all)
+    {
+        count += memory->user == user;
+        bytes += memory->user == user ? memory->bytes : 0;
+    }
+    return count < OG_HELD_PER_VACANCY * (memories->count.limit - memories->count.used) &&
+           bytes / OG_HELD_PER_VACANCY <= free_bytes;
+}
+
 static bool has_room(const struct og_memories *memories, const struct og_memory_table *table,
                      size_t bytes)
 {
     return og_budget_allows(&memories->count, table->count) &&
            bytes <= memories->max_bytes - memories->bytes &&
-           bytes <= memories->max_bytes / 2 - table->bytes;
+           bytes <= memories->max_bytes / 2 - table->bytes &&
+           (!memories->limits_users || is_within_share(memories, table->user, bytes));
 }
 
 /* Returns 0 once the device thread has the mapping, or else the state that refuses it. */
@@ -119,7 +136,8 @@ void og_memories_add(struct og_memories *memories, struct og_memory_table *table
     } else if (backend->aes == NULL) {
         refusal = OG_MEMORY_STATE_REFUSED;
     } else if (memory != NULL && descriptor >= 0) {
-        *memory = (struct og_memory){.table = table, .id = message->id, .tag = message->tag};
+        *memory = (struct og_memory){
+            .table = table, .user = table->user, .id = message->id, .tag = message->tag};
         refusal = admit(memories, memory, descriptor);
     }
     if (refusal != 0) {

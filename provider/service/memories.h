@@ -9,6 +9,7 @@ struct og_memory_table;
 
 struct og_memory {
     struct og_memory_table *table; /* NULL once the client has dropped it */
+    uid_t user;
     uint32_t id, tag;
     size_t bytes;
     size_t users; /* tasks, queued or in flight */
@@ -20,6 +21,7 @@ struct og_memory {
 /* One connection's. */
 struct og_memory_table {
     _Atomic uint32_t *words; /* in its region */
+    uid_t user;
     size_t count, bytes;
     struct og_memory *entries[OG_MEMORY_IDS];
 };
@@ -28,6 +30,7 @@ struct og_memories {
     struct og_device *device;
     struct og_budget count;
     size_t bytes, max_bytes; /* of which one connection may hold half */
+    bool limits_users;
     LIST_HEAD(, og_memory) all;
 };
 

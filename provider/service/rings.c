@@ -88,7 +88,7 @@ static int enqueue(struct visit *visit, struct og_slot *slot, const struct og_re
         .key_id = (uint16_t)request->key_id,
     };
     connection->tasks++;
-    og_keys_pin(&service->keys, key);
+    og_keys_pin(key);
     if (waker != NULL)
         waker->references++;
     return 0;

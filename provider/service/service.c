@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "kernels/common/secret_memory.h"
 #include "protocol/wait.h"
 #include "service/connections.h"
 #include "service/log.h"
@@ -97,9 +98,10 @@ static bool set_up(struct og_service *service, size_t cores)
     service->device = og_device_start(options);
     service->memories = (struct og_memories){.device = service->device,
                                              .count.limit = options->max_memories,
-                                             .max_bytes = options->max_shared_bytes};
-    return service->device != NULL &&
-           og_keys_init(&service->keys, service->device, options->max_keys);
+                                             .max_bytes = options->max_shared_bytes,
+                                             .limits_users = options->group_count > 0};
+    return service->device != NULL && og_keys_init(&service->keys, service->device,
+                                                   options->max_keys, options->group_count > 0);
 }
 
 /* False if the device thread could not be stopped. */
@@ -142,6 +144,7 @@ enum og_service_end og_service_run(const struct og_service_options *options)
     if (set_up(&service, cores)) {
         og_log(options->log, "listening on %s, with room for %zu clients and %zu wakers",
                options->socket, service.max_clients, service.wakers.limit);
+        og_secret_lock_stack();
         end = og_loop_run(&service, cores);
     } else {
         og_log(options->log, "cannot start: %s", strerror(errno));

@@ -106,11 +106,38 @@ static void a_flood_is_refused_holds_up_no_rsa_and_may_leave_at_any_time(void)
     finish_with(&peers[1], 1);
 }
 
+static void one_user_cannot_take_all_the_memory(void)
+{
+    static const struct {
+        size_t max_memories, max_shared_bytes;
+    } limits[] = {{8, 64 * BYTES}, {64, 8 * BYTES}};
+    struct og_peer peers[9];
+
+    if (geteuid() != 0) {
+        printf("(skipped: needs root) ");
+        return;
+    }
+    for (size_t i = 0; i < OG_COUNT(limits); i++) {
+        og_fake_aes_prepare();
+        og_rig.options.groups[og_rig.options.group_count++] = ALLOWED_GROUP;
+        og_rig.options.max_memories = limits[i].max_memories;
+        og_rig.options.max_shared_bytes = limits[i].max_shared_bytes;
+        start_with(peers, 8);
+        for (size_t peer = 0; peer < 8; peer++)
+            CU_ASSERT_EQUAL(add_memory(&peers[peer], 0, BYTES, SEALS),
+                            peer < 6 ? OG_MEMORY_STATE_READY : OG_MEMORY_STATE_NO_ROOM);
+        CU_ASSERT_FATAL(open_as(&peers[8], 61001, ALLOWED_GROUP, 2) == OG_WELCOME_ACCEPTED);
+        CU_ASSERT_EQUAL(add_memory(&peers[8], 0, BYTES, SEALS), OG_MEMORY_STATE_READY);
+        finish_with(peers, 9);
+    }
+}
+
 int main(void)
 {
     static const struct og_test tests[] = {
         OG_TEST(unsafe_memory_is_refused),
         OG_TEST(a_request_stays_inside_its_own_memory),
+        OG_TEST(one_user_cannot_take_all_the_memory),
         OG_TEST(a_flood_is_refused_holds_up_no_rsa_and_may_leave_at_any_time),
     };
 

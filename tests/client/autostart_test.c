@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -143,6 +144,36 @@ static void nothing_starts_unless_wanted_and_safe(void)
     CU_ASSERT_NOT_EQUAL(access("record", F_OK), 0);
 }
 
+static bool fall_back_in_a_chroot(struct og_rig *host)
+{
+    return chroot(".") == 0 && og_rig_falls_back(host, OG_CPU_NO_SERVICE);
+}
+
+/* The chroot has no shell to run the script, but any attempt would first open its /dev/null. */
+static void nothing_starts_from_inside_a_chroot(void)
+{
+    char events[256];
+
+    if (geteuid() != 0) {
+        printf("skipped: needs root ... ");
+        return;
+    }
+    install_script("");
+    CU_ASSERT(!mkdir("dev", S_IRWXU) && !mkdir("proc", S_IRWXU) && !mkdir("proc/self", S_IRWXU));
+    int maps = creat("proc/self/maps", S_IRWXU);
+    dprintf(maps, "0-ffffffffffffffff r-xp 0 0:0 0 /gpu.so\n");
+    close(maps);
+    close(creat("dev/null", S_IRWXU));
+    int watch = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    CU_ASSERT(inotify_add_watch(watch, "dev/null", IN_OPEN) >= 0);
+
+    open_rig(OG_OFFLOAD_ALWAYS, "auto");
+    CU_ASSERT(og_holds_in_child(fall_back_in_a_chroot, &rig));
+    og_rig_close(&rig);
+    CU_ASSERT(read(watch, events, sizeof(events)) < 0);
+    close(watch);
+}
+
 static void stop_started_service(void)
 {
     struct ucred service = {0};
@@ -244,6 +275,7 @@ int main(int argc, char **argv)
         OG_TEST(the_service_inherits_nothing_and_the_host_notices_nothing),
         OG_TEST(a_service_that_fails_is_not_started_over_and_over),
         OG_TEST(nothing_starts_unless_wanted_and_safe),
+        OG_TEST(nothing_starts_from_inside_a_chroot),
         OG_TEST(processes_that_start_it_at_once_all_sign_on_one_device),
     };
 

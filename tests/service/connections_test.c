@@ -3,7 +3,6 @@
 #include <netinet/in.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "service/connections.h"
@@ -11,7 +10,6 @@
 
 enum {
     SEALS = F_SEAL_SHRINK | F_SEAL_GROW,
-    ALLOWED_GROUP = 61000,
 };
 
 static int greeting_of(uint16_t version, off_t bytes, int seals)
@@ -35,20 +33,6 @@ static void only_a_whole_sealed_region_of_this_version_is_accepted(void)
     CU_ASSERT(greeting_of(OG_PROTOCOL_VERSION, whole, SEALS) == OG_WELCOME_ACCEPTED);
     CU_ASSERT(og_rig_counter("refused_connections") == 3);
     finish_with(NULL, 0);
-}
-
-/* The bare system calls change this thread's ids alone, so the service's stay as they are. */
-static int open_as(struct og_peer *peer, uid_t user, gid_t group, gid_t supplementary)
-{
-    const gid_t groups[] = {1, supplementary};
-
-    syscall(SYS_setgroups, OG_COUNT(groups), groups);
-    syscall(SYS_setresgid, -1, group, -1);
-    CU_ASSERT(syscall(SYS_setresuid, -1, user, -1) == 0);
-    int welcome = og_peer_open(peer, og_rig.socket);
-    syscall(SYS_setresuid, -1, 0, -1);
-    syscall(SYS_setresgid, -1, 0, -1);
-    return welcome;
 }
 
 static void other_users_need_the_group_and_share_no_keys(void)

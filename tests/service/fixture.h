@@ -2,8 +2,15 @@
 #ifndef OG_TESTS_FIXTURE_H
 #define OG_TESTS_FIXTURE_H
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "tests/service/rig.h"
 #include "tests/support/suite.h"
+
+enum {
+    ALLOWED_GROUP = 61000,
+};
 
 static const struct og_cheap_key usual_key = {.id = 0, .secret = 0x21};
 
@@ -12,6 +19,20 @@ static inline void join(struct og_peer *peer)
 {
     CU_ASSERT_FATAL(og_peer_open(peer, og_rig.socket) == OG_WELCOME_ACCEPTED);
     CU_ASSERT(og_peer_add_key(peer, usual_key) == OG_KEY_STATE_READY);
+}
+
+/* The bare system calls change this thread's ids alone, so the service's stay as they are. */
+static inline int open_as(struct og_peer *peer, uid_t user, gid_t group, gid_t supplementary)
+{
+    const gid_t groups[] = {1, supplementary};
+
+    syscall(SYS_setgroups, OG_COUNT(groups), groups);
+    syscall(SYS_setresgid, -1, group, -1);
+    CU_ASSERT(syscall(SYS_setresuid, -1, user, -1) == 0);
+    int welcome = og_peer_open(peer, og_rig.socket);
+    syscall(SYS_setresuid, -1, 0, -1);
+    syscall(SYS_setresgid, -1, 0, -1);
+    return welcome;
 }
 
 /* After og_rig_prepare. */

@@ -125,6 +125,43 @@ static void the_least_recently_used_key_is_evicted(void)
     finish_with(&peer, 1);
 }
 
+static void add_keys(const struct og_peer *peer, uint8_t first, uint8_t last)
+{
+    for (uint8_t id = first; id <= last; id++)
+        CU_ASSERT(og_peer_add_key(peer, (struct og_cheap_key){.id = id, .secret = id}) ==
+                  OG_KEY_STATE_READY);
+}
+
+static size_t count_usable_keys(struct og_peer *peer, uint8_t last)
+{
+    size_t count = 0;
+
+    for (uint8_t id = 0; id <= last; id++)
+        count += og_peer_call(peer, (struct og_cheap_key){.id = id}) == OG_ANSWER_GOOD;
+    return count;
+}
+
+static void one_user_cannot_take_or_evict_every_key(void)
+{
+    struct og_peer peers[2];
+
+    if (geteuid() != 0) {
+        printf("(skipped: needs root) ");
+        return;
+    }
+    og_rig_prepare();
+    og_rig.options.groups[og_rig.options.group_count++] = ALLOWED_GROUP;
+    og_rig.options.max_keys = 8;
+    start_with(peers, 1);
+    CU_ASSERT_FATAL(open_as(&peers[1], 61001, ALLOWED_GROUP, 2) == OG_WELCOME_ACCEPTED);
+    add_keys(&peers[1], 1, 20);
+    CU_ASSERT(count_usable_keys(&peers[0], 20) == 1 && count_usable_keys(&peers[1], 20) == 6);
+    add_keys(&peers[0], 1, 20);
+    add_keys(&peers[1], 21, 40);
+    CU_ASSERT(count_usable_keys(&peers[0], 40) == 4 && count_usable_keys(&peers[1], 40) == 4);
+    finish_with(peers, 2);
+}
+
 static void slow_loads_stall_nobody_and_end_with_their_client(void)
 {
     struct og_peer peers[2];
@@ -188,6 +225,7 @@ int main(void)
         OG_TEST(keys_that_do_not_load_say_why),
         OG_TEST(a_failed_check_refuses_that_key_alone),
         OG_TEST(the_least_recently_used_key_is_evicted),
+        OG_TEST(one_user_cannot_take_or_evict_every_key),
         OG_TEST(slow_loads_stall_nobody_and_end_with_their_client),
         OG_TEST(random_churn_never_mixes_keys_up),
     };

@@ -293,6 +293,9 @@ static uint64_t time_waited(const struct og_route *route, const struct og_device
     /* At least two callers share each core, and so wait for the device side by side. */
     if (sample->many_callers && sample->in_flight == 1 && route->cpu_usual_ns >= WORTH_A_SLEEP_NS)
         return og_min(sample->predicted_ns, elapsed_ns) / 2;
+    /* Its work between operations slows too: caches go cold, and the service takes its share. */
+    if (sample->in_flight == 1 && !is_crowded(route))
+        return elapsed_ns + og_min(route->gap_ns / 4, WORTH_A_SLEEP_NS);
     if (is_crowded(route))
         others_ns +=
             route->gap_ns * route->cost_ns[OG_SIDE_CPU] / route->cpu_usual_ns - route->gap_ns;

@@ -226,6 +226,21 @@ static void a_busy_hyperthread_is_not_a_crowd(void)
     }
 }
 
+static void a_server_that_blocks_needs_a_clear_gain(void)
+{
+    struct world world = {1, 410 * US, 365 * US, 7 * US, .host_ns = 400 * US};
+
+    restart(7);
+    CU_ASSERT(device_percent(&world, 10 * SECOND) <= 10);
+    world.device_ns = 270 * US;
+    restart(7);
+    CU_ASSERT(device_percent(&world, 10 * SECOND) >= 90);
+    world.device_ns = 365 * US;
+    world.host_ns = US;
+    restart(7);
+    CU_ASSERT(device_percent(&world, 10 * SECOND) >= 90);
+}
+
 static void many_clients_offload_unless_the_work_is_short_or_the_device_slow(void)
 {
     struct world world = {1, 410 * US, 500 * US, 7 * US, 300 * US, .many_callers = true};
@@ -305,6 +320,7 @@ int main(void)
         OG_TEST(crowded_cores_send_blocking_callers_to_a_slower_device),
         OG_TEST(crowded_cores_keep_the_work_from_a_far_slower_device),
         OG_TEST(a_busy_hyperthread_is_not_a_crowd),
+        OG_TEST(a_server_that_blocks_needs_a_clear_gain),
         OG_TEST(many_clients_offload_unless_the_work_is_short_or_the_device_slow),
         OG_TEST(the_choice_follows_changes),
         OG_TEST(one_hiccup_does_not_unseat_the_device),

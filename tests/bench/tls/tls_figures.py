@@ -2,11 +2,13 @@
 """Measures full TLS 1.3 handshakes with X25519 against real servers, and prints the table.
 
 The server and ossl-gpud share one half of the cores, and the load comes from the other. `share` is
-of the rate in the section's baseline row. A row that its counters do not bear out is marked FAILED.
+of the rate in the section's baseline row, in the same round. A row that its counters do not bear
+out is marked FAILED.
 """
 
 import argparse
 import json
+import math
 import os
 import resource
 import signal
@@ -194,12 +196,11 @@ class Bench:
         for _ in range(self.options.repeats):
             for case, rows in runs.items():
                 rows.append(self.measure(case))
+        for baseline, case in chain(*pairs.values()):
+            for reference, row in zip(runs[baseline], runs[case], strict=True):
+                if "per_second" in row:
+                    row["share"] = row["per_second"] / reference.get("per_second", math.nan)
         typical = {case: summarise(rows) for case, rows in runs.items()}
-        for baseline, case in (pair for name in names for pair in pairs[name]):
-            if "per_second" in typical[baseline] and "per_second" in typical[case]:
-                typical[case]["share"] = (
-                    typical[case]["per_second"] / typical[baseline]["per_second"]
-                )
         return {
             name: [typical[case] for case in dict.fromkeys(chain(*pairs[name]))] for name in names
         }

@@ -79,12 +79,12 @@ void og_test_program_path(const char *name, char path[PATH_MAX])
         snprintf(path, PATH_MAX, "%s/%s", OG_BUILD_DIR, name);
 }
 
-pid_t og_test_service_spawn(const char *const *arguments)
+static pid_t spawn(const char *name, const char *const *arguments)
 {
     char program[PATH_MAX];
     const char *all[MAX_ARGUMENTS + 2] = {program};
 
-    og_test_program_path("ossl-gpud", program);
+    og_test_program_path(name != NULL ? name : "ossl-gpud", program);
     for (size_t i = 0; i < MAX_ARGUMENTS && arguments[i] != NULL; i++)
         all[i + 1] = arguments[i];
     pid_t child = fork();
@@ -97,11 +97,16 @@ pid_t og_test_service_spawn(const char *const *arguments)
     return child;
 }
 
+pid_t og_test_service_spawn(const char *const *arguments)
+{
+    return spawn(NULL, arguments);
+}
+
 static bool start_on(struct og_test_service *service, const char *backend)
 {
     const char *const arguments[] = {"--socket", service->socket, "--backend", backend, NULL};
 
-    service->pid = og_test_service_spawn(arguments);
+    service->pid = spawn(service->program, arguments);
     for (uint64_t start = og_now_ns(); service->pid > 0 && og_now_ns() - start < PATIENCE_NS;
          usleep(RETRY_US)) {
         const char *status = og_test_status(service->socket);

@@ -12,6 +12,7 @@
 struct og_test_service {
     pid_t pid; /* 0 when not running */
     char socket[OG_SOCKET_PATH_BYTES];
+    const char *program; /* in the build folder; NULL for ossl-gpud */
 };
 
 /* Where the build left a program, such as "ossl-gpu". */

@@ -1,0 +1,8 @@
+add_executable(faulty_gpud faulty_gpud.c ${PROJECT_SOURCE_DIR}/provider/service/main.c)
+target_link_libraries(faulty_gpud PRIVATE og_service og_test_support)
+target_link_options(faulty_gpud PRIVATE LINKER:--wrap=og_service_run)
+
+og_add_test(faults SOURCES callers.c faults_test.c search.c LIBRARIES og_provider_harness)
+add_dependencies(faults_test faulty_gpud)
+# As for the provider's tests.
+set_tests_properties(faults PROPERTIES ENVIRONMENT ASAN_OPTIONS=intercept_tls_get_addr=0)

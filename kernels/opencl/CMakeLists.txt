@@ -5,7 +5,8 @@ if(NOT OPENCL_INCLUDE_DIR)
 endif()
 
 # The kernels' source is embedded as one array of bytes, in this order.
-set(kernel_files layout.h chacha.cl montgomery.cl rsa.cl ../common/aes_sbox.h aes.cl)
+set(kernel_files
+    layout.h chacha.cl number.cl solo.cl team.cl power.cl rsa.cl ../common/aes_sbox.h aes.cl)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_files})
 set(kernel_bytes "")
 foreach(name IN LISTS kernel_files)
@@ -15,8 +16,9 @@ foreach(name IN LISTS kernel_files)
 endforeach()
 file(CONFIGURE OUTPUT opencl_source.inc CONTENT "${kernel_bytes}")
 
-target_sources(og_kernels PRIVATE aes_slot.c backend.c device.c key.c library.c queue.c slot.c)
+target_sources(og_kernels PRIVATE
+    aes_slot.c backend.c cache.c device.c key.c library.c program.c queue.c slot.c)
 target_include_directories(og_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(og_kernels SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
 target_compile_definitions(og_kernels PRIVATE OG_HAVE_OPENCL)
-target_link_libraries(og_kernels PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(og_kernels PRIVATE OpenSSL::Crypto ${CMAKE_DL_LIBS})

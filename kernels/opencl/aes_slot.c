@@ -17,13 +17,26 @@ static size_t item_offset(const struct og_cl_aes_slot *slot, size_t item)
     return sizeof(struct og_cl_aes_launch) + item * slot->item_bytes;
 }
 
+size_t og_cl_aes_item_bytes(const struct og_cl_device *device)
+{
+    return (size_t)OG_CL_AES_WORD_BYTES * (device->lanes == 1 ? OG_CL_AES_CPU_SLICE_WORDS : 1);
+}
+
+void og_cl_aes_describe(struct og_cl_aes_job *staged, const struct og_aes_job *job)
+{
+    uint64_t counter[2];
+
+    memcpy(counter, job->counter, sizeof(counter));
+    staged->counter_high = be64toh(counter[0]);
+    staged->counter_low = be64toh(counter[1]);
+    og_aes_expand_key(staged->round_keys, job->key);
+}
+
 bool og_cl_aes_slot_open(struct og_cl_aes_slot *slot, const struct og_cl_device *device)
 {
     /* The smallest allowed, because the launching thread copies these bytes itself. */
     slot->batch = (struct og_aes_batch){OG_CL_AES_JOBS, OG_AES_MIN_BATCH_BYTES, slot->jobs};
-    slot->item_bytes = OG_CL_AES_WORD_BYTES;
-    if (device->lanes == 1)
-        slot->item_bytes *= OG_CL_AES_CPU_SLICE_WORDS;
+    slot->item_bytes = og_cl_aes_item_bytes(device);
 
     /* Each job may end in a partly used item. */
     size_t most_items = slot->batch.max_bytes / slot->item_bytes + OG_CL_AES_JOBS;
@@ -38,12 +51,8 @@ static void stage(struct og_cl_aes_slot *slot, const struct og_aes_job *job)
 {
     struct og_cl_aes_launch *head = head_of(slot);
     struct og_cl_aes_job *staged = &head->jobs[head->job_count++];
-    uint64_t counter[2];
 
-    memcpy(counter, job->counter, sizeof(counter));
-    staged->counter_high = be64toh(counter[0]);
-    staged->counter_low = be64toh(counter[1]);
-    og_aes_expand_key(staged->round_keys, job->key);
+    og_cl_aes_describe(staged, job);
     staged->first_item = head->items;
     if (job->source != NULL)
         memcpy(slot->queue.staging + item_offset(slot, head->items),

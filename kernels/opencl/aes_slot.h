@@ -15,6 +15,11 @@ struct og_cl_aes_slot {
     struct og_aes_job jobs[OG_CL_AES_JOBS];
 };
 
+/* What one work-item encrypts. */
+size_t og_cl_aes_item_bytes(const struct og_cl_device *device);
+/* Sets the counter and the round keys. */
+void og_cl_aes_describe(struct og_cl_aes_job *staged, const struct og_aes_job *job);
+
 /* `slot` starts as zeros. Close its queue whether or not this succeeds. */
 bool og_cl_aes_slot_open(struct og_cl_aes_slot *slot, const struct og_cl_device *device);
 

@@ -4,15 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <CL/cl_ext.h>
+
+#include "kernels/opencl/program.h"
+
 enum {
     MAX_PLATFORMS = 16,
     MAX_DEVICES = 64,
     GPU_LANES = 32,
 };
 
-static const char source[] = {
+const char og_cl_source[] = {
 #include "opencl_source.inc"
-};
+    0};
 
 static const char *const kernel_names[OG_CL_KERNELS] = {
     [OG_CL_PRIVATE_HALVES] = "private_halves",
@@ -93,48 +97,46 @@ static bool describe(struct og_cl_device *device, char *why_not)
     return true;
 }
 
-/* Quotes the compiler's first error, where its log has one. */
-static void explain_build_failure(const struct og_cl_device *device, char *why_not)
+/* Shuffles across a whole work-group need it to be one warp. Other drivers refuse the query. */
+static bool speaks_ptx(const struct og_cl_device *device)
 {
-    size_t bytes = 0;
-    device->cl.GetProgramBuildInfo(device->program, device->id, CL_PROGRAM_BUILD_LOG, 0, NULL,
-                                   &bytes);
-    char *log = calloc(bytes + 1, 1);
-    if (log == NULL)
-        return;
-
-    device->cl.GetProgramBuildInfo(device->program, device->id, CL_PROGRAM_BUILD_LOG, bytes, log,
-                                   NULL);
-    const char *error = strstr(log, "error");
-    if (error != NULL)
-        snprintf(why_not, OG_BACKEND_TEXT_BYTES, "the kernels do not compile: %.*s",
-                 (int)strcspn(error, "\n"), error);
-    free(log);
+    cl_uint warp = 0;
+    return device->cl.GetDeviceInfo(device->id, CL_DEVICE_WARP_SIZE_NV, sizeof(warp), &warp,
+                                    NULL) == CL_SUCCESS &&
+           warp == device->lanes;
 }
 
-static bool compile(struct og_cl_device *device, char *why_not)
+static bool choose_kernels(struct og_cl_device *device, char *why_not)
 {
-    const struct og_cl_library *cl = &device->cl;
-    const char *text = source;
-    const size_t length = sizeof(source);
-    char options[64];
-    cl_int status = CL_SUCCESS;
+    const char *form = secure_getenv("OSSL_GPU_OPENCL_KERNELS");
 
-    device->context = cl->CreateContext(NULL, 1, &device->id, NULL, NULL, &status);
-    if (!og_cl_succeeded(status, "creating a context", why_not))
-        return false;
-    device->program = cl->CreateProgramWithSource(device->context, 1, &text, &length, &status);
-    if (!og_cl_succeeded(status, "loading the kernels", why_not))
-        return false;
-
-    snprintf(options, sizeof(options), "-cl-std=CL1.2 -w -DLANES=%zu", device->lanes);
-    status = cl->BuildProgram(device->program, 1, &device->id, options, NULL, NULL);
-    if (!og_cl_succeeded(status, "compiling the kernels", why_not)) {
-        explain_build_failure(device, why_not);
+    if (form == NULL || *form == '\0' || strcmp(form, "auto") == 0) {
+        device->defines = speaks_ptx(device) ? "-DNVIDIA_PTX" : "";
+    } else if (strcmp(form, "gpu") == 0) {
+        device->lanes = GPU_LANES;
+        device->defines = "";
+    } else if (strcmp(form, "cpu32") == 0) {
+        device->lanes = 1;
+        device->defines = "-DNARROW_LIMBS";
+    } else {
+        snprintf(why_not, OG_BACKEND_TEXT_BYTES,
+                 "OSSL_GPU_OPENCL_KERNELS is not auto, gpu or cpu32");
         return false;
     }
+    return true;
+}
+
+/* PoCL has a cache of its own, and asking it for a binary makes a first start five times longer. */
+static bool compile(struct og_cl_device *device, char *why_not)
+{
+    cl_int status = CL_SUCCESS;
+
+    device->context = device->cl.CreateContext(NULL, 1, &device->id, NULL, NULL, &status);
+    if (!og_cl_succeeded(status, "creating a context", why_not) ||
+        !og_cl_program_build(device, og_cl_source, !device->is_cpu, why_not))
+        return false;
     for (size_t i = 0; i < OG_CL_KERNELS && status == CL_SUCCESS; i++)
-        device->kernels[i] = cl->CreateKernel(device->program, kernel_names[i], &status);
+        device->kernels[i] = device->cl.CreateKernel(device->program, kernel_names[i], &status);
     return og_cl_succeeded(status, "creating a kernel", why_not);
 }
 
@@ -142,7 +144,7 @@ bool og_cl_device_open(struct og_cl_device *device, unsigned index, bool accept_
                        char why_not[OG_BACKEND_TEXT_BYTES])
 {
     return og_cl_library_load(&device->cl, why_not) && choose(device, index, accept_cpu, why_not) &&
-           describe(device, why_not) && compile(device, why_not);
+           describe(device, why_not) && choose_kernels(device, why_not) && compile(device, why_not);
 }
 
 void og_cl_device_close(struct og_cl_device *device)

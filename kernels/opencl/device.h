@@ -19,11 +19,15 @@ struct og_cl_device {
     char name[OG_BACKEND_TEXT_BYTES];
     bool is_cpu;
     size_t compute_units;
-    size_t lanes; /* work-items in a group */
+    size_t lanes;        /* work-items in a group */
+    const char *defines; /* for the compiler, besides LANES */
+    bool was_cached;
     cl_context context;
     cl_program program;
     cl_kernel kernels[OG_CL_KERNELS];
 };
+
+extern const char og_cl_source[];
 
 /* `device` starts as zeros, and is closed whether or not this succeeds. GPUs are counted first. */
 bool og_cl_device_open(struct og_cl_device *device, unsigned index, bool accept_cpu,

@@ -10,9 +10,11 @@ typedef ulong uint64_t;
 #endif
 
 enum {
+    /* On a GPU, how much of a number one work-item holds. */
+    OG_CL_MEMBER_WORDS = 16,
     OG_CL_WINDOW_BITS = 4,
     OG_CL_TABLE_ENTRIES = 1 << OG_CL_WINDOW_BITS,
-    /* How many numbers of scratch memory a work-item needs, modulo a prime and modulo n. */
+    /* How many numbers of scratch memory a team needs, modulo a prime and modulo n. */
     OG_CL_PRIME_SCRATCH = OG_CL_TABLE_ENTRIES + 4,
     OG_CL_MODULUS_SCRATCH = 4,
     OG_CL_GOOD = 1,
@@ -48,7 +50,8 @@ struct og_cl_key {
  * counts bytes from the start of the buffer.
  */
 struct og_cl_job {
-    uint32_t seed[8]; /* secret */
+    uint32_t seed[8];       /* secret */
+    uint64_t exponent_bits; /* the OR of the keys' public exponents */
     uint32_t count;
     uint32_t stride;
     uint32_t prime_words; /* the size class's */

@@ -15,6 +15,7 @@
     X(CreateCommandQueue)                                                                          \
     X(CreateContext)                                                                               \
     X(CreateKernel)                                                                                \
+    X(CreateProgramWithBinary)                                                                     \
     X(CreateProgramWithSource)                                                                     \
     X(EnqueueFillBuffer)                                                                           \
     X(EnqueueMapBuffer)                                                                            \
@@ -29,6 +30,7 @@
     X(GetEventInfo)                                                                                \
     X(GetPlatformIDs)                                                                              \
     X(GetProgramBuildInfo)                                                                         \
+    X(GetProgramInfo)                                                                              \
     X(ReleaseCommandQueue)                                                                         \
     X(ReleaseContext)                                                                              \
     X(ReleaseEvent)                                                                                \

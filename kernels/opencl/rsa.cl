@@ -28,22 +28,24 @@ static __global limb *half_result(__global uchar *memory, uint operation, uint s
     return (__global limb *)(memory + job->halves + (2 * operation + side) * job->prime_words * 4);
 }
 
-static number own_scratch(__global uchar *memory, uint bytes_each)
+static number own_scratch(__global uchar *memory, struct team team, uint team_bytes)
 {
+    uint bytes_each = team_bytes / team.size;
     size_t offset = ((job_pointer)memory)->scratch + get_group_id(0) * LANES * bytes_each;
     return (number)(memory + offset) + get_local_id(0);
 }
 
-static struct ring modulus_ring(__global uchar *memory, key_pointer key)
+static struct ring modulus_ring(__global uchar *memory, key_pointer key, struct team team)
 {
-    number scratch = own_scratch(memory, OG_CL_MODULUS_SCRATCH * ((job_pointer)memory)->stride);
-    return ring_of((packed_number)(key + 1), key->modulus_words / LIMB_WORDS, scratch);
+    number scratch =
+        own_scratch(memory, team, OG_CL_MODULUS_SCRATCH * ((job_pointer)memory)->stride);
+    return ring_of((packed_number)(key + 1), key->modulus_words / LIMB_WORDS, scratch, team);
 }
 
 /* The spare number is number 0. */
 static number scratch_number(const struct ring *ring, uint index)
 {
-    return &AT(ring->spare, index * ring->limbs);
+    return &AT(ring->spare, index * OWN_LIMBS(ring));
 }
 
 static limb swap_bytes(limb value)
@@ -61,11 +63,13 @@ static void read_input(const struct ring *ring, number result, __global uchar *m
     job_pointer job = (job_pointer)memory;
     packed_number input = (packed_number)(memory + job->input + operation * job->stride);
     uint limbs = job->stride / LIMB_BYTES;
+    uint end = min(limbs, first + ring->limbs);
 
-    for (uint i = 0; i < ring->limbs; i++)
-        AT(result, i) = first + i < limbs ? swap_bytes(input[limbs - 1 - first - i]) : 0;
+    for (uint i = 0, place = first + FIRST_LIMB(ring); i < OWN_LIMBS(ring); i++, place++)
+        AT(result, i) = place < end ? swap_bytes(input[limbs - 1 - place]) : 0;
 }
 
+/* Leading zeros are in place already. */
 static void write_output(const struct ring *ring, number value, limb good, __global uchar *memory,
                          uint operation)
 {
@@ -73,56 +77,70 @@ static void write_output(const struct ring *ring, number value, limb good, __glo
     __global limb *output = (__global limb *)(memory + job->output + operation * job->stride);
     uint limbs = job->stride / LIMB_BYTES;
 
-    for (uint i = 0; i < limbs; i++)
-        output[limbs - 1 - i] = i < ring->limbs ? swap_bytes(AT(value, i) & good) : 0;
-    memory[job->verdicts + operation] = (uchar)((good & OG_CL_GOOD) | (~good & OG_CL_CHECK_FAILED));
+    if (!ring->team.has_task)
+        return;
+    for (uint i = 0, place = FIRST_LIMB(ring); i < OWN_LIMBS(ring) && place < limbs; i++, place++)
+        output[limbs - 1 - place] = swap_bytes(AT(value, i) & good);
+    if (ring->team.member == 0)
+        memory[job->verdicts + operation] =
+            (uchar)((good & OG_CL_GOOD) | (~good & OG_CL_CHECK_FAILED));
+}
+
+/* Every bit that is set in a public exponent of this work-group. */
+static ulong exponent_steps(job_pointer job, key_pointer key)
+{
+    return LANES == 1 ? key->e : job->exponent_bits;
 }
 
 /* result = value^e, in plain form. Overwrites the value. */
-static void encrypt(const struct ring *ring, number result, number value, ulong e)
+static void encrypt(const struct ring *ring, number result, number value, job_pointer job,
+                    key_pointer key)
 {
     times_radix(ring, value, result);
-    power_public(ring, result, value, e);
+    power_public(ring, result, value, key->e, exponent_steps(job, key));
     set_one(ring, value);
     multiply(ring, result, result, value);
 }
 
-/* A fresh factor for this work-item, in Montgomery form and never zero. */
+/* A fresh factor for this team, in Montgomery form and never zero. */
 static void draw_blinding(const struct ring *ring, number r, job_pointer job, number temporary)
 {
     const uint block_limbs = CHACHA_WORDS / LIMB_WORDS;
     uint block[CHACHA_WORDS];
 
-    for (uint counter = 0; counter < ring->limbs / block_limbs; counter++) {
-        chacha_block(block, job->seed, counter, (uint)get_global_id(0));
+    for (uint counter = 0; counter < OWN_LIMBS(ring) / block_limbs; counter++) {
+        chacha_block(block, job->seed, FIRST_LIMB(ring) / block_limbs + counter, ring->team.task);
         for (uint i = 0; i < block_limbs; i++) {
             limb value = 0;
             for (uint word = 0; word < LIMB_WORDS; word++)
                 value |= (limb)block[i * LIMB_WORDS + word] << 32 * word;
-            AT(r, counter * block_limbs + i) = value;
+            AT(r, counter * block_limbs + i) = FIRST_LIMB(ring) < ring->limbs ? value : 0;
         }
     }
     times_radix(ring, r, temporary);
 
     /* Zero has a real chance when one of the primes is tiny. */
     limb any = 0;
-    for (uint i = 0; i < ring->limbs; i++)
+    for (uint i = 0; i < OWN_LIMBS(ring); i++)
         any |= AT(r, i);
-    AT(r, 0) |= mask_if_zero(any) & 1;
+    AT(r, 0) |= mask_if_zero(or_across_team(ring, any)) & (FIRST_LIMB(ring) == 0);
 }
 
-/* Two work-items per operation. Each leaves x^exponent * coefficient modulo its prime. */
+/* Two teams per operation. Each leaves x^exponent * coefficient modulo its prime. */
 KERNEL private_halves(__global uchar *memory)
 {
+    __local uint shared[SHARED_WORDS];
     job_pointer job = (job_pointer)memory;
-    uint operation = (uint)get_global_id(0) / 2;
-    uint side = (uint)get_global_id(0) % 2;
-    if (operation >= job->count)
+    struct team team;
+    if (!join_team(&team, 2 * job->count, job->prime_words, shared))
         return;
 
+    uint operation = team.task / 2;
+    uint side = team.task % 2;
     key_pointer key = key_of(memory, operation);
-    struct ring ring = ring_of(half_number(key, side, OG_CL_PRIME), key->prime_words / LIMB_WORDS,
-                               own_scratch(memory, OG_CL_PRIME_SCRATCH * job->prime_words * 4));
+    struct ring ring =
+        ring_of(half_number(key, side, OG_CL_PRIME), key->prime_words / LIMB_WORDS,
+                own_scratch(memory, team, OG_CL_PRIME_SCRATCH * job->prime_words * 4), team);
     number u = scratch_number(&ring, 1);
     number value = scratch_number(&ring, 2);
     number temporary = scratch_number(&ring, 3);
@@ -138,7 +156,7 @@ KERNEL private_halves(__global uchar *memory)
 
     /* With u = x * r^(e - 1), (u * r)^(exponent - 1) * u = x^exponent, and no inverse is needed. */
     draw_blinding(&ring, value, job, temporary);
-    power_public(&ring, temporary, value, key->e - 1);
+    power_public(&ring, temporary, value, key->e - 1, exponent_steps(job, key) - 1);
     multiply(&ring, u, u, temporary);
     multiply(&ring, value, value, u);
     power_secret(&ring, value, half_number(key, side, OG_CL_EXPONENT_LESS_ONE), table, temporary);
@@ -147,19 +165,23 @@ KERNEL private_halves(__global uchar *memory)
     unpack(&ring, temporary, half_number(key, side, OG_CL_COEFFICIENT), ring.limbs);
     multiply(&ring, value, value, temporary);
     __global limb *result = half_result(memory, operation, side);
-    for (uint i = 0; i < ring.limbs; i++)
-        result[i] = AT(value, i);
+    for (uint i = 0; i < OWN_LIMBS(&ring) && team.has_task; i++)
+        result[FIRST_LIMB(&ring) + i] = AT(value, i);
+    leave_team(&team);
 }
 
 /* Recombines the halves, and releases the result only if its e-th power is the operand. */
 KERNEL private_finish(__global uchar *memory)
 {
-    uint operation = (uint)get_global_id(0);
-    if (operation >= ((job_pointer)memory)->count)
+    __local uint shared[SHARED_WORDS];
+    job_pointer job = (job_pointer)memory;
+    struct team team;
+    if (!join_team(&team, job->count, job->stride / 4, shared))
         return;
 
+    uint operation = team.task;
     key_pointer key = key_of(memory, operation);
-    struct ring ring = modulus_ring(memory, key);
+    struct ring ring = modulus_ring(memory, key, team);
     uint prime_limbs = key->prime_words / LIMB_WORDS;
     number result = scratch_number(&ring, 1);
     number a = scratch_number(&ring, 2);
@@ -174,26 +196,31 @@ KERNEL private_finish(__global uchar *memory)
     times_radix(&ring, result, a);
 
     copy(&ring, a, result);
-    encrypt(&ring, b, a, key->e);
+    encrypt(&ring, b, a, job, key);
     read_input(&ring, a, memory, operation, 0);
     limb difference = ring.limbs == 0; /* a damaged length must not leave nothing to compare */
-    for (uint i = 0; i < ring.limbs; i++)
+    for (uint i = 0; i < OWN_LIMBS(&ring); i++)
         difference |= AT(a, i) ^ AT(b, i);
-    write_output(&ring, result, mask_if_zero(difference), memory, operation);
+    write_output(&ring, result, mask_if_zero(or_across_team(&ring, difference)), memory, operation);
+    leave_team(&team);
 }
 
 KERNEL public_power(__global uchar *memory)
 {
-    uint operation = (uint)get_global_id(0);
-    if (operation >= ((job_pointer)memory)->count)
+    __local uint shared[SHARED_WORDS];
+    job_pointer job = (job_pointer)memory;
+    struct team team;
+    if (!join_team(&team, job->count, job->stride / 4, shared))
         return;
 
+    uint operation = team.task;
     key_pointer key = key_of(memory, operation);
-    struct ring ring = modulus_ring(memory, key);
+    struct ring ring = modulus_ring(memory, key, team);
     number result = scratch_number(&ring, 1);
     number value = scratch_number(&ring, 2);
 
     read_input(&ring, value, memory, operation, 0);
-    encrypt(&ring, result, value, key->e);
+    encrypt(&ring, result, value, job, key);
     write_output(&ring, result, ~(limb)0, memory, operation);
+    leave_team(&team);
 }

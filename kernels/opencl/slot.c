@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "kernels/common/rsa_key.h"
 #include "kernels/opencl/key.h"
 
 _Static_assert((int)OG_CL_GOOD == OG_VERDICT_GOOD &&
@@ -18,6 +19,8 @@ enum {
     MAX_COMPUTE_UNITS = 128,
     PRIVATE_BYTES_PER_UNIT = 8 << 10,
     PUBLIC_BYTES_PER_UNIT = 32 << 10,
+    /* Only lopsided keys have primes above 4096 bits, and they cost up to eight times as much. */
+    LONG_PRIME_DIVISOR = 4,
 };
 
 static size_t round_up(size_t value, size_t step)
@@ -36,6 +39,8 @@ static size_t capacity_of(const struct og_cl_device *device, enum og_batch_kind 
     size_t units =
         device->compute_units < MAX_COMPUTE_UNITS ? device->compute_units : MAX_COMPUTE_UNITS;
     size_t bytes = kind == OG_BATCH_RSA_PRIVATE ? PRIVATE_BYTES_PER_UNIT : PUBLIC_BYTES_PER_UNIT;
+    if (kind == OG_BATCH_RSA_PRIVATE && og_cl_class_prime_words(size_class) > OG_KEY_WORDS / 2)
+        bytes /= LONG_PRIME_DIVISOR;
     return units * bytes / (2 * og_cl_class_prime_words(size_class) * sizeof(uint32_t));
 }
 
@@ -44,9 +49,24 @@ static size_t first_image_offset(size_t count)
     return round_up(sizeof(struct og_cl_job) + count * sizeof(uint32_t), ALIGNMENT);
 }
 
-static size_t work_items(const struct og_cl_device *device, size_t count)
+/* How many teams a work-group has, for numbers of this length. */
+static size_t teams_per_group(const struct og_cl_device *device, size_t bytes)
 {
-    return round_up(count, device->lanes);
+    size_t members = larger(bytes / (OG_CL_MEMBER_WORDS * sizeof(uint32_t)), 1);
+    return device->lanes == 1 ? 1 : device->lanes / members;
+}
+
+static size_t work_items(const struct og_cl_device *device, size_t tasks, size_t bytes)
+{
+    size_t teams = teams_per_group(device, bytes);
+    return (tasks + teams - 1) / teams * device->lanes;
+}
+
+/* The scratch memory that gives every task one number of this length. */
+static size_t number_bytes(const struct og_cl_device *device, size_t tasks, size_t bytes)
+{
+    size_t each = device->lanes == 1 || bytes == 0 ? bytes : OG_CL_MEMBER_WORDS * sizeof(uint32_t);
+    return work_items(device, tasks, bytes) * each;
 }
 
 /* Lays the device's buffer out behind `job_bytes`, and returns how much of it that takes. */
@@ -67,8 +87,8 @@ static size_t plan(struct og_cl_job *job, const struct og_cl_slot *slot, size_t 
     job->halves = round_up(job->verdicts + count, ALIGNMENT);
     job->scratch = job->halves + 2 * count * prime_bytes;
     return job->scratch +
-           larger(work_items(slot->device, 2 * count) * OG_CL_PRIME_SCRATCH * prime_bytes,
-                  work_items(slot->device, count) * OG_CL_MODULUS_SCRATCH * stride);
+           larger(number_bytes(slot->device, 2 * count, prime_bytes) * OG_CL_PRIME_SCRATCH,
+                  number_bytes(slot->device, count, stride) * OG_CL_MODULUS_SCRATCH);
 }
 
 static void set_shape(struct og_cl_slot *slot, enum og_batch_kind kind, unsigned size_class)
@@ -87,6 +107,7 @@ static size_t job_offset(const struct og_batch *batch)
 
 struct needs {
     size_t operations;
+    size_t work_items;
     size_t staging_bytes;
     size_t device_bytes;
 };
@@ -94,7 +115,7 @@ struct needs {
 /* The worst case: a full batch of any shape, with a key for each operand. */
 static struct needs measure(struct og_cl_slot *slot)
 {
-    struct needs needs = {1, 0, 0};
+    struct needs needs = {1, 1, 0, 0};
     struct og_cl_job job;
 
     for (unsigned kind = 0; kind < OG_BATCH_KINDS; kind++) {
@@ -104,6 +125,8 @@ static struct needs measure(struct og_cl_slot *slot)
             size_t job_bytes =
                 first_image_offset(count) + count * og_cl_class_image_bytes(kind, size_class);
             needs.operations = larger(needs.operations, count);
+            needs.work_items =
+                larger(needs.work_items, work_items(slot->device, 2 * count, slot->batch.stride));
             needs.staging_bytes = larger(needs.staging_bytes, job_offset(&slot->batch) + job_bytes);
             needs.device_bytes = larger(needs.device_bytes, plan(&job, slot, count, job_bytes));
         }
@@ -121,7 +144,7 @@ bool og_cl_slot_open(struct og_cl_slot *slot, const struct og_cl_device *device)
 
     bool ready = og_cl_queue_open(&slot->queue, device, needs.staging_bytes, needs.device_bytes);
     for (unsigned kernel = 0; ready && kernel < OG_CL_RSA_KERNELS; kernel++)
-        ready = og_cl_queue_warm_up(&slot->queue, kernel, 2 * needs.operations);
+        ready = og_cl_queue_warm_up(&slot->queue, kernel, needs.work_items);
     return ready;
 }
 
@@ -148,9 +171,11 @@ void og_cl_slot_prepare(struct og_cl_slot *slot, enum og_batch_kind kind, unsign
 static size_t stage_keys(struct og_cl_slot *slot)
 {
     const struct og_device_key **keys = slot->batch.keys;
-    uint32_t *offsets = (uint32_t *)(slot->job + sizeof(struct og_cl_job));
+    struct og_cl_job *job = (struct og_cl_job *)slot->job;
+    uint32_t *offsets = (uint32_t *)(job + 1);
     size_t used = first_image_offset(slot->count);
 
+    job->exponent_bits = 0;
     for (size_t i = 0; i < slot->count; i++) {
         if (i > 0 && keys[i] == keys[i - 1]) {
             offsets[i] = offsets[i - 1];
@@ -158,6 +183,7 @@ static size_t stage_keys(struct og_cl_slot *slot)
         }
         const struct og_cl_host_key *key = (const struct og_cl_host_key *)keys[i];
         offsets[i] = used;
+        job->exponent_bits |= key->head.e;
         memcpy(slot->job + used, (const uint8_t *)key + offsetof(struct og_cl_host_key, head),
                key->image_bytes[slot->kind]);
         used += key->image_bytes[slot->kind];
@@ -180,12 +206,15 @@ static bool enqueue_work(struct og_cl_slot *slot, struct og_cl_job *job)
     struct og_cl_queue *queue = &slot->queue;
     size_t count = slot->count;
     bool is_private = slot->kind == OG_BATCH_RSA_PRIVATE;
+    size_t half_items = work_items(slot->device, 2 * count, job->prime_words * sizeof(uint32_t));
+    size_t whole_items = work_items(slot->device, count, batch->stride);
 
     return (!is_private || draw_seed(slot, job)) &&
            og_cl_queue_copy_in(queue, 0, slot->job, slot->job_bytes) &&
            og_cl_queue_copy_in(queue, job->input, batch->input, count * batch->stride) &&
-           (!is_private || og_cl_queue_run(queue, OG_CL_PRIVATE_HALVES, 2 * count)) &&
-           og_cl_queue_run(queue, is_private ? OG_CL_PRIVATE_FINISH : OG_CL_PUBLIC_POWER, count) &&
+           (!is_private || og_cl_queue_run(queue, OG_CL_PRIVATE_HALVES, half_items)) &&
+           og_cl_queue_run(queue, is_private ? OG_CL_PRIVATE_FINISH : OG_CL_PUBLIC_POWER,
+                           whole_items) &&
            og_cl_queue_copy_out(queue, job->output, batch->output, count * batch->stride) &&
            og_cl_queue_copy_out(queue, job->verdicts, batch->verdicts, count);
 }

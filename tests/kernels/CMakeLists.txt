@@ -12,11 +12,17 @@ add_executable(backend_test
 target_link_libraries(backend_test PRIVATE og_aes_rig og_kernel_oracle og_kernels Threads::Threads)
 add_test(NAME backend_cuda COMMAND backend_test cuda)
 add_test(NAME backend_opencl COMMAND backend_test opencl)
-# On PoCL this builds the kernels with the limbs that GPUs use.
 add_test(NAME backend_opencl_narrow COMMAND backend_test opencl)
 set_tests_properties(backend_opencl_narrow PROPERTIES
-    ENVIRONMENT "POCL_EXTRA_BUILD_FLAGS=-DNARROW_LIMBS;OSSL_GPU_TEST_ONLY=odd_sizes")
+    ENVIRONMENT "OSSL_GPU_OPENCL_KERNELS=cpu32;OSSL_GPU_TEST_ONLY=odd_sizes")
 set(registered backend_cuda backend_opencl backend_opencl_narrow)
+if(OPENCL_INCLUDE_DIR)
+    foreach(name opencl_cache opencl_team)
+        og_add_test(${name} SOURCES ${name}_test.c LIBRARIES og_kernel_oracle og_kernels)
+        target_include_directories(${name}_test SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+        list(APPEND registered ${name})
+    endforeach()
+endif()
 set_property(TEST ${registered} APPEND PROPERTY
     ENVIRONMENT LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/support/pocl.supp)
 

@@ -154,7 +154,7 @@ void failed_check_zeroes_only_its_output(void)
 {
     static const int sizes[] = {512, 1024, 1536, 2048, 3072, 4096};
     struct og_backend *backend = og_backend_under_test;
-    size_t count = strcmp(backend->name, "cuda") == 0 ? OG_COUNT(sizes) : 2;
+    size_t count = backend->device_is_cpu ? 2 : OG_COUNT(sizes);
 
     for (size_t i = 0; i < 2 * count; i++) {
         struct og_subject subjects[] = {

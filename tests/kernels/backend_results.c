@@ -174,8 +174,8 @@ static void run_batch_sizes(struct og_workload workload)
 
 void partial_and_full_batches_overlap(void)
 {
-    /* Every CUDA class has kernels of its own, whereas OpenCL's serve all sizes. */
-    size_t classes = strcmp(og_backend_under_test->name, "cuda") == 0 ? OG_COUNT(class_shapes) : 1;
+    /* A GPU divides each class among its threads differently, whereas a CPU treats all alike. */
+    size_t classes = og_backend_under_test->device_is_cpu ? 1 : OG_COUNT(class_shapes);
 
     for (size_t i = 0; i < classes; i++) {
         struct og_subject subjects[] = {load(class_shapes[i], 65537, 0),

@@ -1,0 +1,98 @@
+/* The OpenCL AES kernel's rate on device memory, in place. OpenSSL checks every byte. */
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "kernels/opencl/aes_slot.h"
+#include "tests/kernels/aes_rig.h"
+#include "tests/support/suite.h"
+
+enum {
+    GPU_BYTES = 1 << 29,
+    CPU_BYTES = 1 << 20,
+    PIECE_BYTES = 1 << 20,
+    HEAD_BYTES = sizeof(struct og_cl_aes_launch),
+    /* Odd, so that ciphertext remains. */
+    REPEATS = 21,
+};
+
+static void require(const struct og_cl_queue *queue, bool succeeded)
+{
+    if (!succeeded)
+        errx(EXIT_FAILURE, "%s", queue->failure);
+}
+
+/* Returns the time at which the queue ran dry, in seconds. */
+static double finish(struct og_cl_queue *queue)
+{
+    struct timespec now;
+
+    require(queue, og_cl_succeeded(queue->device->cl.Finish(queue->commands), "a command",
+                                   queue->failure));
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static void upload(struct og_cl_queue *queue, const struct og_aes_job *job, size_t items)
+{
+    struct og_cl_aes_launch *head = (struct og_cl_aes_launch *)queue->staging;
+
+    *head = (struct og_cl_aes_launch){.job_count = 1, .items = items};
+    og_cl_aes_describe(&head->jobs[0], job);
+    for (size_t offset = 0; offset < job->length; offset += PIECE_BYTES) {
+        uint64_t seed = offset;
+        og_test_random_bytes(&seed, queue->staging + HEAD_BYTES + offset, PIECE_BYTES);
+    }
+    require(queue, og_cl_queue_copy_in(queue, 0, queue->staging, HEAD_BYTES + job->length));
+}
+
+static void check(struct og_cl_queue *queue, struct og_aes_job rest)
+{
+    static uint8_t got[PIECE_BYTES], expected[PIECE_BYTES];
+
+    for (size_t offset = HEAD_BYTES; rest.length > 0; offset += PIECE_BYTES) {
+        struct og_aes_job piece = rest;
+        piece.length = PIECE_BYTES;
+        require(queue, og_cl_queue_copy_out(queue, offset, got, PIECE_BYTES));
+        og_aes_expect(&piece, queue->staging + offset, expected);
+        finish(queue);
+        if (memcmp(got, expected, PIECE_BYTES) != 0)
+            errx(EXIT_FAILURE, "wrong results");
+        og_aes_job_advance(&rest, PIECE_BYTES);
+    }
+}
+
+int main(void)
+{
+    struct og_cl_device device = {0};
+    struct og_cl_queue queue = {0};
+    char why_not[OG_BACKEND_TEXT_BYTES];
+    uint64_t seed = 1;
+
+    if (!og_cl_device_open(&device, 0, true, why_not)) {
+        warnx("no device: %s", why_not);
+        return OG_TEST_SKIPPED;
+    }
+    struct og_aes_job job = {.length = device.is_cpu ? CPU_BYTES : GPU_BYTES};
+    size_t items = job.length / og_cl_aes_item_bytes(&device);
+    size_t bytes = HEAD_BYTES + job.length;
+
+    og_aes_draw_secrets(&seed, &job);
+    require(&queue, og_cl_queue_open(&queue, &device, bytes, bytes) &&
+                        og_cl_queue_warm_up(&queue, OG_CL_AES_CTR, items));
+    upload(&queue, &job, items);
+
+    double start = finish(&queue);
+    for (int i = 0; i < REPEATS; i++)
+        require(&queue, og_cl_queue_run(&queue, OG_CL_AES_CTR, items));
+    double seconds = finish(&queue) - start;
+
+    check(&queue, job);
+    printf("%s: %.1f GB/s on %zu MiB\n", device.name, REPEATS * (double)job.length / seconds / 1e9,
+           job.length >> 20);
+    og_cl_queue_close(&queue);
+    og_cl_device_close(&device);
+    return EXIT_SUCCESS;
+}

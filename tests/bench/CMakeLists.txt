@@ -12,6 +12,15 @@ if(TARGET osslgpu_cuda)
     target_link_libraries(aes_library_bench PRIVATE og_aes_rig osslgpu_cuda CUDA::cudart_static)
 endif()
 
+if(OPENCL_INCLUDE_DIR)
+    add_executable(opencl_aes_bench opencl_aes_bench.c)
+    target_link_libraries(opencl_aes_bench PRIVATE og_aes_rig og_kernels)
+    target_include_directories(opencl_aes_bench SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+    add_test(NAME opencl_aes_bench COMMAND opencl_aes_bench)
+    set_tests_properties(opencl_aes_bench PROPERTIES LABELS c SKIP_RETURN_CODE 77 TIMEOUT 900
+        ENVIRONMENT LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/support/pocl.supp)
+endif()
+
 add_subdirectory(classics)
 add_subdirectory(tls)
 
@@ -26,7 +35,8 @@ endif()
 
 set(command sh -c "echo 'Skipped: pytest is not installed.' && exit 77")
 if(PYTEST)
-    set(command ${PYTEST} -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py)
+    set(command ${PYTEST} -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py
+        ${CMAKE_CURRENT_SOURCE_DIR}/classics/test_classics.py)
 endif()
 add_test(NAME bench COMMAND ${command})
 set_tests_properties(bench PROPERTIES LABELS programs SKIP_RETURN_CODE 77 TIMEOUT 900

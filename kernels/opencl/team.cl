@@ -282,7 +282,11 @@ __attribute__((noinline)) static void multiply_if(const struct ring *ring, bool 
 
     /* A key shorter than its class starts with b's leading zeros, which leave the share at zero. */
     uint place = ring->limbs;
+#ifdef NVIDIA_PTX
+#pragma unroll 4
+#else
 #pragma unroll 1
+#endif
     for (uint row = 0; row < rows; row += 2, place += 2) {
         place = place < rows ? place : 0;
         __local const uint *digits =

@@ -71,6 +71,7 @@ static void measure(const char *action, rsa_call *call, const struct scheme *sch
     require(status == OSSL_GPU_OK, ossl_gpu_last_error());
     printf("%-7s %-4s %8.4f s %10.0f /s %6.2f%% on the device\n", action, scheme->name, seconds,
            (double)count / seconds, 100 * share);
+    fflush(stdout);
     require(share >= 0.9, "the CPU did over a tenth of the work");
 }
 

@@ -5,6 +5,7 @@
 
 #include "client/library/context.h"
 #include "client/library/rsa_team.h"
+#include "kernels/common/constant_time.h"
 
 static const char *explain(ossl_gpu_status status)
 {
@@ -21,10 +22,18 @@ static const char *explain(ossl_gpu_status status)
     }
 }
 
-static ossl_gpu_status report_first_failure(const ossl_gpu_rsa_message *messages)
+static ossl_gpu_status sum_up(const struct og_rsa_call *call)
 {
+    const ossl_gpu_rsa_message *messages = call->messages;
     size_t first = 0;
 
+    /* Whether v1.5 padding was good must not show in the time, so this is said in any case. */
+    if (call->scheme.action == OG_DECRYPT && call->scheme.mode == RSA_PKCS1_PADDING) {
+        og_library_fail(OSSL_GPU_SOME_FAILED, "see each message's status");
+        return og_ct_select(og_ct_mask_if_zero(call->failed), OSSL_GPU_OK, OSSL_GPU_SOME_FAILED);
+    }
+    if (call->failed == 0)
+        return OSSL_GPU_OK;
     while (messages[first].status == OSSL_GPU_OK)
         first++;
     return og_library_fail(OSSL_GPU_SOME_FAILED, "message %zu is the first that failed: %s", first,
@@ -55,7 +64,7 @@ static ossl_gpu_status perform(enum og_action action, ossl_gpu *gpu, EVP_PKEY *k
         messages[i].status = status;
     og_scheme_clear(&call.scheme);
     pthread_setcancelstate(cancel_state, NULL);
-    return messages != NULL && call.failed != 0 ? report_first_failure(messages) : status;
+    return status == OSSL_GPU_OK && messages != NULL ? sum_up(&call) : status;
 }
 
 ossl_gpu_status ossl_gpu_rsa_sign(ossl_gpu *gpu, EVP_PKEY *key, const ossl_gpu_rsa_padding *padding,

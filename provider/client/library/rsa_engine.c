@@ -178,7 +178,8 @@ void og_batch_keys_acquire(struct og_rsa_engine *engine, EVP_PKEY *const *pkeys,
 {
     og_lock();
     for (size_t i = 0; i < count; i++) {
-        struct og_batch_key **place = find(engine, pkeys[i]);
+        bool repeats = i > 0 && pkeys[i] == pkeys[i - 1] && keys[i - 1] != NULL;
+        struct og_batch_key **place = repeats ? &keys[i - 1] : find(engine, pkeys[i]);
         if (place != NULL) {
             keys[i] = *place;
             keys[i]->references++;

@@ -1,4 +1,5 @@
 /* One message's padding and unpadding, by OpenSSL's functions on blocks of fixed width. */
+#include <endian.h>
 #include <limits.h>
 #include <string.h>
 
@@ -11,18 +12,31 @@ enum {
     X931_LAST_NIBBLE = 0xc,
 };
 
-/* Big-endian; only the length is public. Returns the borrow. The difference may be NULL, or `b`. */
-static unsigned subtract(uint8_t *difference, const uint8_t *a, const uint8_t *b, size_t length)
+/* Only the length is public. */
+static bool is_below_modulus(const struct og_batch_key *key, const uint8_t *block)
 {
-    unsigned borrow = 0;
+    uint64_t borrow = 0;
+    size_t i = key->size;
 
-    for (size_t i = length; i-- > 0;) {
-        unsigned digit = (unsigned)a[i] - b[i] - borrow;
-        if (difference != NULL)
-            difference[i] = (uint8_t)digit;
-        borrow = digit >> 8 & 1;
+    for (; i >= sizeof(uint32_t); i -= sizeof(uint32_t)) {
+        uint32_t ours, limit;
+        memcpy(&ours, block + i - sizeof(ours), sizeof(ours));
+        memcpy(&limit, key->modulus + i - sizeof(limit), sizeof(limit));
+        borrow = ((uint64_t)be32toh(ours) - be32toh(limit) - borrow) >> 63;
     }
+    while (i-- > 0)
+        borrow = ((uint64_t)block[i] - key->modulus[i] - borrow) >> 63;
     return borrow;
+}
+
+static void negate(const struct og_batch_key *key, uint8_t *block)
+{
+    int difference = 0;
+
+    for (size_t i = key->size; i-- > 0;) {
+        difference = key->modulus[i] - block[i] - (difference < 0);
+        block[i] = (uint8_t)difference;
+    }
 }
 
 /* OpenSSL accepts a signature or a ciphertext without its leading zeros. */
@@ -33,7 +47,7 @@ static bool widen(const struct og_batch_key *key, const uint8_t *number, size_t 
         return false;
     memset(block, 0, key->size - length);
     memcpy(block + key->size - length, number, length);
-    return subtract(NULL, block, key->modulus, key->size);
+    return is_below_modulus(key, block);
 }
 
 static bool pad_digest(const struct og_scheme *scheme, const struct og_batch_key *key,
@@ -44,8 +58,8 @@ static bool pad_digest(const struct og_scheme *scheme, const struct og_batch_key
     uint8_t frame[OG_DIGEST_INFO_BYTES];
 
     if (scheme->mode == RSA_PKCS1_PSS_PADDING)
-        return RSA_padding_add_PKCS1_PSS_mgf1(key->rsa, block, content, scheme->digest,
-                                              scheme->mgf1_digest, scheme->salt_length) > 0;
+        return RSA_padding_add_PKCS1_PSS_mgf1(key->rsa, block, content, scheme->hash,
+                                              scheme->mgf1_hash, scheme->salt_length) > 0;
     if (scheme->digest != NULL) {
         memcpy(frame, scheme->frame, sizeof(frame));
         memcpy(frame + scheme->digest_offset, content, scheme->digest_length);
@@ -54,8 +68,7 @@ static bool pad_digest(const struct og_scheme *scheme, const struct og_batch_key
     }
     if (scheme->mode == RSA_PKCS1_PADDING)
         return RSA_padding_add_PKCS1_type_1(block, size, content, length) > 0;
-    return RSA_padding_add_X931(block, size, content, length) > 0 &&
-           subtract(NULL, block, key->modulus, key->size);
+    return RSA_padding_add_X931(block, size, content, length) > 0 && is_below_modulus(key, block);
 }
 
 static bool pad(const struct og_scheme *scheme, const struct og_batch_key *key,
@@ -71,8 +84,8 @@ static bool pad(const struct og_scheme *scheme, const struct og_batch_key *key,
     if (scheme->mode == RSA_PKCS1_PADDING)
         return RSA_padding_add_PKCS1_type_2(block, size, input, length) > 0;
     return RSA_padding_add_PKCS1_OAEP_mgf1(block, size, input, length, message->label,
-                                           (int)message->label_length, scheme->digest,
-                                           scheme->mgf1_digest) > 0;
+                                           (int)message->label_length, scheme->hash,
+                                           scheme->mgf1_hash) > 0;
 }
 
 static bool is_well_formed(const struct og_scheme *scheme, const struct og_batch_key *key,
@@ -137,10 +150,10 @@ static bool is_signature_of(const struct og_scheme *scheme, const struct og_batc
     if (scheme->mode == RSA_NO_PADDING)
         return message->input_length == key->size && memcmp(message->input, block, key->size) == 0;
     if (scheme->mode == RSA_PKCS1_PSS_PADDING)
-        return RSA_verify_PKCS1_PSS_mgf1(key->rsa, message->input, scheme->digest,
-                                         scheme->mgf1_digest, block, scheme->salt_length) > 0;
+        return RSA_verify_PKCS1_PSS_mgf1(key->rsa, message->input, scheme->hash, scheme->mgf1_hash,
+                                         block, scheme->salt_length) > 0;
     if (scheme->mode == RSA_X931_PADDING && (block[key->size - 1] & 0xf) != X931_LAST_NIBBLE)
-        subtract(block, key->modulus, block, key->size);
+        negate(key, block);
     return pad_digest(scheme, key, message, expected) && memcmp(expected, block, key->size) == 0;
 }
 
@@ -181,7 +194,7 @@ static ossl_gpu_status unpad(const struct og_scheme *scheme, const struct og_bat
                      ? unpad_pkcs1(key, message, block, plain)
                      : RSA_padding_check_PKCS1_OAEP_mgf1(plain, size, block, size, size,
                                                          message->label, (int)message->label_length,
-                                                         scheme->digest, scheme->mgf1_digest);
+                                                         scheme->hash, scheme->mgf1_hash);
     uint32_t bad = mask_if_negative(length);
     size_t keep = 0 - (size_t)(bad & 1);
     for (size_t i = 0; i < key->size; i++)
@@ -210,7 +223,7 @@ ossl_gpu_status og_scheme_decode(const struct og_scheme *scheme, const struct og
     message->output_length = key->size;
     /* An X9.31 signature is the smaller of a number and its negative. */
     if (scheme->mode == RSA_X931_PADDING) {
-        subtract(block, key->modulus, block, key->size);
+        negate(key, block);
         if (memcmp(block, message->output, key->size) < 0)
             memcpy(message->output, block, key->size);
     }

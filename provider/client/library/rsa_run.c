@@ -11,6 +11,7 @@
 enum {
     DEVICE = OG_NO_REASON,
     SETTLED,
+    PREFETCH_DISTANCE = 2,
 };
 
 /* Takes no branch on the status, which is secret in decryption. */
@@ -48,10 +49,11 @@ static bool choose_routes(struct og_run *run, uint64_t now_ns)
     struct og_client *client = run->call->engine->channels[0];
     const enum og_operation operation = run->call->scheme.operation;
     const struct og_readiness link = og_aes_check_link(client, now_ns);
+    const struct og_rsa_key *ready_key = NULL;
     bool is_final = true;
 
     for (size_t i = 0; i < run->count; i++) {
-        if (run->routes[i] != DEVICE)
+        if (run->routes[i] != DEVICE || run->keys[i]->offload[0] == ready_key)
             continue;
         struct og_rsa_key *key = run->keys[i]->offload[0];
         struct og_readiness readiness = {OG_NOT_READY, key->copies[operation].obstacle};
@@ -66,6 +68,8 @@ static bool choose_routes(struct og_run *run, uint64_t now_ns)
             is_final = false;
         else if (readiness.state != OG_READY)
             run->routes[i] = (uint8_t)readiness.reason;
+        else
+            ready_key = key;
     }
     return is_final;
 }
@@ -78,6 +82,8 @@ static bool has_keys(const struct og_run *run, size_t channel, uint64_t now_ns)
     bool has_all = true;
 
     for (size_t i = 0; i < run->slot_count && link->connection != NULL; i++) {
+        if (i > 0 && run->keys[run->owners[i]] == run->keys[run->owners[i - 1]])
+            continue;
         struct og_rsa_key *key = run->keys[run->owners[i]]->offload[channel];
         /* The first channel has found it worth sending. */
         key->copies[operation].uses = UINT_MAX;
@@ -115,6 +121,17 @@ static struct og_slot *slot_of(const struct og_run *run, size_t position)
     return &run->connection->region->slots[run->slots[position]];
 }
 
+/* Another core touched the slot last. */
+static void prefetch(const struct og_slot *slot, size_t length, bool with_output)
+{
+    __builtin_prefetch(slot, 1);
+    for (size_t offset = 0; offset < length; offset += OG_CACHE_LINE) {
+        __builtin_prefetch(slot->input + offset, 1);
+        if (with_output)
+            __builtin_prefetch(slot->output + offset, 1);
+    }
+}
+
 static void fill_and_publish(struct og_run *run, const struct og_item *items)
 {
     const struct og_scheme *scheme = &run->call->scheme;
@@ -125,6 +142,8 @@ static void fill_and_publish(struct og_run *run, const struct og_item *items)
         const size_t index = run->owners[i];
         const struct og_batch_key *key = run->keys[index];
         struct og_slot *slot = slot_of(run, i);
+        if (i + PREFETCH_DISTANCE < run->slot_count)
+            prefetch(slot_of(run, i + PREFETCH_DISTANCE), key->size, false);
         ossl_gpu_status status = og_scheme_encode(scheme, key, &run->messages[index], slot->input);
         if (status != OSSL_GPU_OK) {
             settle(run, index, status);
@@ -234,6 +253,8 @@ static void collect(struct og_run *run, enum og_cpu_reason reason)
     size_t good = 0;
 
     for (size_t i = 0; i < run->slot_count; i++) {
+        if (i + PREFETCH_DISTANCE < run->slot_count)
+            prefetch(slot_of(run, i + PREFETCH_DISTANCE), run->keys[run->owners[i]]->size, true);
         done[i] = og_slot_is_done(slot_of(run, i));
         if (done[i])
             good += read_answer(run, run->owners[i], slot_of(run, i));

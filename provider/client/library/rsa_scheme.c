@@ -6,6 +6,7 @@
 #include <openssl/err.h>
 
 #include "client/library/context.h"
+#include "client/library/quick_digest.h"
 
 static bool suits(enum og_action action, int mode)
 {
@@ -25,6 +26,13 @@ static ossl_gpu_status fetch(const char *name, EVP_MD **digest)
         return og_library_fail(OSSL_GPU_BAD_ARGUMENT,
                                "OpenSSL has no digest of fixed length called \"%.64s\"", name);
     return OSSL_GPU_OK;
+}
+
+static EVP_MD *quickest(EVP_MD *fetched)
+{
+    EVP_MD *quick = og_quick_digest(EVP_MD_get_type(fetched));
+
+    return quick != NULL ? quick : fetched;
 }
 
 /* A hollow key "signs" a digest of zeros, which yields OpenSSL's own DigestInfo. */
@@ -85,6 +93,8 @@ ossl_gpu_status og_scheme_init(struct og_scheme *scheme, const struct og_rsa_eng
               &scheme->mgf1_digest) != OSSL_GPU_OK)
         return OSSL_GPU_BAD_ARGUMENT;
 
+    scheme->hash = quickest(scheme->digest);
+    scheme->mgf1_hash = quickest(scheme->mgf1_digest);
     scheme->digest_length = (size_t)EVP_MD_get_size(scheme->digest);
     if ((mode == RSA_PKCS1_PADDING && !frame_for_pkcs1(scheme, engine->hollow)) ||
         (mode == RSA_X931_PADDING && !frame_for_x931(scheme)))
@@ -95,6 +105,10 @@ ossl_gpu_status og_scheme_init(struct og_scheme *scheme, const struct og_rsa_eng
 
 void og_scheme_clear(struct og_scheme *scheme)
 {
+    if (scheme->hash != scheme->digest)
+        EVP_MD_meth_free(scheme->hash);
+    if (scheme->mgf1_hash != scheme->mgf1_digest)
+        EVP_MD_meth_free(scheme->mgf1_hash);
     EVP_MD_free(scheme->digest);
     EVP_MD_free(scheme->mgf1_digest);
 }

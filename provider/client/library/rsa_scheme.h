@@ -21,6 +21,7 @@ struct og_scheme {
     enum og_operation operation;
     int mode, salt_length;
     EVP_MD *digest, *mgf1_digest;
+    EVP_MD *hash, *mgf1_hash; /* the same, as padding uses them */
     /* What v1.5 or X9.31 pads: a frame with room for the digest at `digest_offset`. */
     uint8_t frame[OG_DIGEST_INFO_BYTES];
     size_t frame_length, digest_offset, digest_length;

@@ -17,7 +17,7 @@
 
 #define WORTH_A_THREAD_NS (200 * OG_NS_PER_US)
 #define WORTH_A_TRIP_NS OG_NS_PER_MS
-#define WORTH_A_CONNECTION_NS (50 * OG_NS_PER_MS)
+#define WORTH_A_CONNECTION_NS (25 * OG_NS_PER_MS)
 /* Between runs on the CPU a thread looks whether the device has come. */
 #define CPU_RUN_NS (500 * OG_NS_PER_US)
 /* A device that keeps a thread waiting this long is slow enough for the CPU's help to count. */

@@ -75,9 +75,13 @@ static inline void accumulate(struct column *sum, uint64_t a, uint64_t b)
 #endif
 }
 
-/* Column by column. `digits` holds the multiple of N, and then the result as that is used up. */
-void og_mod_multiply(const struct og_modulus *modulus, uint64_t *result, const uint64_t *a,
-                     const uint64_t *b)
+/*
+ * a * b / R, or a / R, column by column. `digits` holds the multiple of N, and then the result as
+ * that is used up.
+ */
+__attribute__((always_inline)) static inline void montgomery(const struct og_modulus *modulus,
+                                                             uint64_t *result, const uint64_t *a,
+                                                             const uint64_t *b, bool has_b)
 {
     const size_t limbs = modulus->limbs;
     const uint64_t *n = modulus->n;
@@ -85,18 +89,22 @@ void og_mod_multiply(const struct og_modulus *modulus, uint64_t *result, const u
     struct column sum = {0};
 
     for (size_t k = 0; k < limbs; k++) {
+#pragma GCC unroll 4
         for (size_t i = 0; i < k; i++) {
-            accumulate(&sum, a[i], b[k - i]);
+            if (has_b)
+                accumulate(&sum, a[i], b[k - i]);
             accumulate(&sum, digits[i], n[k - i]);
         }
-        accumulate(&sum, a[k], b[0]);
+        accumulate(&sum, a[k], has_b ? b[0] : 1);
         digits[k] = sum.low * modulus->factor;
         accumulate(&sum, digits[k], n[0]);
         sum = (struct column){sum.middle, sum.high, 0};
     }
     for (size_t k = 0; k < limbs; k++) {
+#pragma GCC unroll 4
         for (size_t i = k + 1; i < limbs; i++) {
-            accumulate(&sum, a[i], b[limbs + k - i]);
+            if (has_b)
+                accumulate(&sum, a[i], b[limbs + k - i]);
             accumulate(&sum, digits[i], n[limbs + k - i]);
         }
         digits[k] = sum.low;
@@ -106,6 +114,17 @@ void og_mod_multiply(const struct og_modulus *modulus, uint64_t *result, const u
     uint64_t is_reduced = subtract_modulus(modulus, NULL, digits, UINT64_MAX) & ~sum.low;
     subtract_modulus(modulus, result, digits, is_reduced - 1);
     explicit_bzero(digits, limbs * sizeof(*digits));
+}
+
+void og_mod_multiply(const struct og_modulus *modulus, uint64_t *result, const uint64_t *a,
+                     const uint64_t *b)
+{
+    montgomery(modulus, result, a, b, true);
+}
+
+void og_mod_reduce(const struct og_modulus *modulus, uint64_t *result, const uint64_t *a)
+{
+    montgomery(modulus, result, a, NULL, false);
 }
 
 bool og_mod_divide_all(const struct og_modulus *modulus, uint64_t *dividends,

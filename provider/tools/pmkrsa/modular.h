@@ -31,6 +31,9 @@ bool og_mod_contains(const struct og_modulus *modulus, const uint64_t *number);
 void og_mod_multiply(const struct og_modulus *modulus, uint64_t *result, const uint64_t *a,
                      const uint64_t *b);
 
+/* a / R, in half the time. */
+void og_mod_reduce(const struct og_modulus *modulus, uint64_t *result, const uint64_t *a);
+
 /* R / number, which may be in place. False, with a useless result, if there is no inverse. */
 bool og_mod_invert(const struct og_modulus *modulus, uint64_t *result, const uint64_t *number);
 

@@ -62,11 +62,9 @@ static bool read_segment(struct pipeline *pipeline, struct og_workspace *space, 
                               capacity, length);
         pipeline->has_last = !*good || *length < least_if_full;
     }
-    /* Two at a time, since each takes a while to set itself up. */
-    for (int i = 0; has_more && !pipeline->has_last && i < 2; i++)
-        if (pipeline->helper_count < pipeline->helper_limit &&
-            pthread_create(&pipeline->helpers[pipeline->helper_count], NULL, help, pipeline) == 0)
-            pipeline->helper_count++;
+    if (has_more && !pipeline->has_last && pipeline->helper_count < pipeline->helper_limit &&
+        pthread_create(&pipeline->helpers[pipeline->helper_count], NULL, help, pipeline) == 0)
+        pipeline->helper_count++;
     pthread_mutex_unlock(&pipeline->reading);
     return has_more;
 }
@@ -170,8 +168,8 @@ bool og_pipeline_run(struct og_file *file, bool encrypts, struct og_input *input
     if (!isatty(input->fd) && !isatty(output->fd))
         og_progress_begin(&pipeline.progress, encrypts ? "encrypting" : "decrypting", input->size,
                           MEGABYTE, "MB");
-    /* This ends under `reading`, or after a failure; no helper starts after the next line. */
     work(&pipeline, &space);
+    /* Helpers start under this lock, and none does once the last segment is read or one failed. */
     pthread_mutex_lock(&pipeline.reading);
     pthread_mutex_unlock(&pipeline.reading);
     for (size_t i = 0; i < pipeline.helper_count; i++)

@@ -8,6 +8,7 @@
 #include <openssl/rand.h>
 
 #include "client/bounds.h"
+#include "client/library/quick_digest.h"
 #include "kernels/common/constant_time.h"
 #include "tools/pmkrsa/complain.h"
 
@@ -39,49 +40,38 @@ bool og_workspace_init(struct og_workspace *space, const struct og_file *file)
 {
     *space = (struct og_workspace){
         .file = file,
-        .library = OSSL_LIB_CTX_new(),
-        .plain = malloc(OG_SEGMENT_CHUNKS * file->chunk_bytes),
-        .cipher = malloc(OG_SEGMENT_CHUNKS * file->pair_bytes + OG_TAG_BYTES),
-        .numbers = malloc(OG_SEGMENT_CHUNKS * file->pair_bytes),
-        .scratch = malloc(OG_SEGMENT_CHUNKS * file->keys->width),
+        .sha256 = og_quick_digest(NID_sha256),
+        .plain = OPENSSL_malloc(OG_SEGMENT_CHUNKS * file->chunk_bytes),
+        .cipher = OPENSSL_malloc(OG_SEGMENT_CHUNKS * file->pair_bytes + OG_TAG_BYTES),
+        .numbers = OPENSSL_malloc(OG_SEGMENT_CHUNKS * file->pair_bytes),
+        .scratch = OPENSSL_malloc(OG_SEGMENT_CHUNKS * file->keys->width),
         .messages = malloc(2 * OG_SEGMENT_CHUNKS * sizeof(*space->messages)),
     };
-    if (space->library == NULL || space->plain == NULL || space->cipher == NULL ||
+    if (space->sha256 == NULL || space->plain == NULL || space->cipher == NULL ||
         space->numbers == NULL || space->scratch == NULL || space->messages == NULL)
         return og_complain("out of memory");
 
     const OSSL_PARAM digest[] = {OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_DIGEST, "SHA256", 6),
                                  OSSL_PARAM_END};
-    EVP_MAC *hmac = EVP_MAC_fetch(space->library, "HMAC", NULL);
-    space->usual_library = OSSL_LIB_CTX_set0_default(space->library);
-    space->sha256 = EVP_MD_fetch(space->library, "SHA256", NULL);
+    EVP_MAC *hmac = EVP_MAC_fetch(NULL, "HMAC", NULL);
     space->hmac = hmac != NULL ? EVP_MAC_CTX_new(hmac) : NULL;
     EVP_MAC_free(hmac);
-    return (space->sha256 != NULL && space->hmac != NULL &&
-            EVP_MAC_CTX_set_params(space->hmac, digest)) ||
+    return (space->hmac != NULL && EVP_MAC_CTX_set_params(space->hmac, digest)) ||
            og_complain("OpenSSL has no HMAC with SHA-256");
 }
 
 void og_workspace_clear(struct og_workspace *space)
 {
     const struct og_file *file = space->file;
-    const size_t chunks = space->most_chunks;
 
-    OPENSSL_cleanse(space->plain, chunks * file->chunk_bytes);
-    OPENSSL_cleanse(space->cipher, chunks * file->pair_bytes);
-    OPENSSL_cleanse(space->numbers, chunks * file->pair_bytes);
-    OPENSSL_cleanse(space->scratch,
-                    (chunks + file->keys->count - 1) / file->keys->count * file->keys->width);
-    free(space->plain);
-    free(space->cipher);
-    free(space->numbers);
-    free(space->scratch);
+    OPENSSL_clear_free(space->plain, OG_SEGMENT_CHUNKS * file->chunk_bytes);
+    OPENSSL_clear_free(space->cipher, OG_SEGMENT_CHUNKS * file->pair_bytes + OG_TAG_BYTES);
+    OPENSSL_clear_free(space->numbers, OG_SEGMENT_CHUNKS * file->pair_bytes);
+    OPENSSL_clear_free(space->scratch, OG_SEGMENT_CHUNKS * file->keys->width);
     free(space->messages);
     EVP_MAC_CTX_free(space->hmac);
-    EVP_MD_free(space->sha256);
-    if (space->usual_library != NULL)
-        OSSL_LIB_CTX_set0_default(space->usual_library);
-    OSSL_LIB_CTX_free(space->library);
+    EVP_MD_meth_free(space->sha256);
+    explicit_bzero(space->random, sizeof(space->random));
 }
 
 static const struct og_row *row_of(const struct og_file *file, uint64_t chunk)
@@ -120,40 +110,102 @@ static bool make_tag(struct og_workspace *space, uint64_t number, size_t chunks,
            EVP_MAC_final(space->hmac, tag, &length, OG_TAG_BYTES);
 }
 
-/* Raises both numbers of each pair in `cipher` to their row's exponent, in place. */
+/* Raises both numbers of each pair in `cipher` to their row's exponent, in place and row by row. */
 static bool exponentiate(struct og_workspace *space, rsa_call *call, uint64_t first, size_t chunks)
 {
     static const ossl_gpu_rsa_padding raw = {.mode = RSA_NO_PADDING};
-    const size_t width = space->file->keys->width;
+    const size_t rows = space->file->keys->count, width = space->file->keys->width;
+    ossl_gpu_rsa_message *message = space->messages;
 
-    for (size_t i = 0; i < 2 * chunks; i++)
-        space->messages[i] = (ossl_gpu_rsa_message){
-            .key = row_of(space->file, first + i / 2)->key,
-            .input = space->cipher + i * width,
-            .input_length = width,
-            .output = space->cipher + i * width,
-            .output_length = width,
-        };
+    for (size_t start = 0; start < og_min(rows, chunks); start++) {
+        EVP_PKEY *key = row_of(space->file, first + start)->key;
+        for (size_t i = start; i < chunks; i += rows) {
+            for (size_t half = 0; half < 2; half++) {
+                uint8_t *number = space->cipher + (2 * i + half) * width;
+                *message++ = (ossl_gpu_rsa_message){.key = key,
+                                                    .input = number,
+                                                    .input_length = width,
+                                                    .output = number,
+                                                    .output_length = width};
+            }
+        }
+    }
     return call(space->file->gpu, NULL, &raw, space->messages, 2 * chunks) == OSSL_GPU_OK;
+}
+
+static bool draw(struct og_workspace *space, void *bytes, size_t length)
+{
+    if (space->random_left < length) {
+        if (RAND_priv_bytes(space->random, sizeof(space->random)) != 1)
+            return og_complain("OpenSSL's random generator failed");
+        space->random_left = sizeof(space->random);
+    }
+    space->random_left -= length;
+    memcpy(bytes, space->random + space->random_left, length);
+    return true;
+}
+
+/* XORs with MGF1 of the seed. */
+static void apply_mask(uint8_t *bytes, size_t length, const uint8_t *seed, size_t seed_length)
+{
+    uint8_t mask[SHA256_DIGEST_LENGTH];
+    SHA256_CTX hash;
+
+    for (size_t done = 0; done < length; done += sizeof(mask)) {
+        const uint32_t counter = htobe32(done / sizeof(mask));
+        const size_t share = og_min(sizeof(mask), length - done);
+        SHA256_Init(&hash);
+        SHA256_Update(&hash, seed, seed_length);
+        SHA256_Update(&hash, &counter, sizeof(counter));
+        SHA256_Final(mask, &hash);
+        for (size_t i = 0; i < share; i++)
+            bytes[done + i] ^= mask[i];
+    }
+    explicit_bzero(mask, sizeof(mask));
+    explicit_bzero(&hash, sizeof(hash));
+}
+
+/* OAEP. OpenSSL's own function cannot be given its seed, and would draw each one singly. */
+static bool encode_chunk(struct og_workspace *space, uint64_t chunk, const uint8_t *plain,
+                         size_t length, uint8_t *block)
+{
+    const size_t width = space->file->keys->width, body_bytes = width - 1 - SHA256_DIGEST_LENGTH;
+    uint8_t *seed = block + 1, *body = seed + SHA256_DIGEST_LENGTH;
+    SHA256_CTX hash;
+
+    memset(block, 0, width - length);
+    make_label(space->file, chunk, body);
+    SHA256_Init(&hash);
+    SHA256_Update(&hash, body, SHA256_DIGEST_LENGTH);
+    SHA256_Final(body, &hash);
+    explicit_bzero(&hash, sizeof(hash));
+    block[width - length - 1] = 1;
+    memcpy(block + width - length, plain, length);
+    if (!draw(space, seed, SHA256_DIGEST_LENGTH))
+        return false;
+    apply_mask(body, body_bytes, seed, SHA256_DIGEST_LENGTH);
+    apply_mask(seed, SHA256_DIGEST_LENGTH, body, body_bytes);
+    return true;
 }
 
 /*
  * Makes `pair` (m * r, r), from m in its first half. What is drawn stands for r * R, which is as
  * uniform as r. A draw that is not below N is thrown away, so retrying reveals nothing.
  */
-static bool mask_chunk(const struct og_modulus *modulus, uint8_t *pair, uint64_t *drawn,
-                       uint64_t *number)
+static bool mask_chunk(struct og_workspace *space, const struct og_modulus *modulus, uint8_t *pair,
+                       uint64_t *drawn)
 {
-    static const uint64_t one[OG_MOST_LIMBS] = {1};
     const size_t limbs = modulus->limbs;
+    uint64_t *number = space->scratch;
 
-    while (!og_mod_contains(modulus, drawn))
-        if (RAND_priv_bytes((uint8_t *)drawn, (int)(8 * limbs)) != 1)
+    do {
+        if (!draw(space, drawn, 8 * limbs))
             return false;
+    } while (!og_mod_contains(modulus, drawn));
     og_limbs_read(number, pair, limbs);
     og_mod_multiply(modulus, number, number, drawn);
     og_limbs_write(pair, number, limbs);
-    og_mod_multiply(modulus, number, drawn, one);
+    og_mod_reduce(modulus, number, drawn);
     og_limbs_write(pair + 8 * limbs, number, limbs);
     return true;
 }
@@ -178,33 +230,25 @@ static bool masks_are_invertible(struct og_workspace *space, uint64_t first, siz
 static bool seal_chunks(struct og_workspace *space, uint64_t first, size_t chunks, size_t length)
 {
     const struct og_file *file = space->file;
-    const size_t width = file->keys->width;
-    uint8_t label[SHA256_DIGEST_LENGTH];
 
-    space->most_chunks = og_max(space->most_chunks, chunks);
-    bool good = RAND_priv_bytes((uint8_t *)space->numbers, (int)(chunks * width)) == 1;
-    for (size_t i = 0; good && i < chunks; i++) {
+    for (size_t i = 0; i < chunks; i++) {
+        const struct og_modulus *modulus = &row_of(file, first + i)->modulus;
         const size_t offset = i * file->chunk_bytes;
         uint8_t *pair = space->cipher + i * file->pair_bytes;
-        make_label(file, first + i, label);
-        good =
-            RSA_padding_add_PKCS1_OAEP_mgf1(pair, (int)width, space->plain + offset,
-                                            (int)og_min(file->chunk_bytes, length - offset), label,
-                                            sizeof(label), space->sha256, space->sha256) &&
-            mask_chunk(&row_of(file, first + i)->modulus, pair, space->numbers + i * width / 8,
-                       space->scratch);
+        if (!encode_chunk(space, first + i, space->plain + offset,
+                          og_min(file->chunk_bytes, length - offset), pair) ||
+            !mask_chunk(space, modulus, pair, space->numbers + i * modulus->limbs))
+            return false;
     }
-    explicit_bzero(label, sizeof(label));
-    return (good || og_complain("OpenSSL's random generator failed")) &&
-           masks_are_invertible(space, first, chunks) &&
+    return masks_are_invertible(space, first, chunks) &&
            (exponentiate(space, ossl_gpu_rsa_encrypt, first, chunks) ||
             og_complain("cannot encrypt: %s", ossl_gpu_last_error()));
 }
 
 bool og_preamble_seal(struct og_workspace *space, struct og_file *file)
 {
-    if (RAND_priv_bytes(file->key, sizeof(file->key)) != 1)
-        return og_complain("OpenSSL's random generator failed");
+    if (!draw(space, file->key, sizeof(file->key)))
+        return false;
     memcpy(space->plain, file->key, sizeof(file->key));
     if (!seal_chunks(space, 0, 1, sizeof(file->key)))
         return false;
@@ -233,7 +277,6 @@ static bool unmask_chunks(struct og_workspace *space, uint64_t first, size_t chu
     const size_t rows = space->file->keys->count, width = space->file->keys->width;
     const size_t limbs = width / 8;
 
-    space->most_chunks = og_max(space->most_chunks, chunks);
     bool good = exponentiate(space, ossl_gpu_rsa_decrypt, first, chunks);
     for (size_t i = 0; good && i < 2 * chunks; i++)
         og_limbs_read(space->numbers + i * limbs, space->cipher + i * width, limbs);
@@ -269,9 +312,7 @@ bool og_preamble_open(struct og_workspace *space, struct og_file *file, const ui
         return false;
     memcpy(file->preamble, preamble, file->preamble_bytes);
     memcpy(space->cipher, preamble + OG_HEADER_BYTES, file->pair_bytes);
-    if (RAND_priv_bytes(file->key, sizeof(file->key)) != 1)
-        return og_complain("OpenSSL's random generator failed");
-    if (!unmask_chunks(space, 0, 1))
+    if (!draw(space, file->key, sizeof(file->key)) || !unmask_chunks(space, 0, 1))
         return false;
 
     memset(space->plain, 0, file->chunk_bytes);

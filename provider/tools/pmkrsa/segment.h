@@ -10,6 +10,7 @@ enum {
     OG_FILE_KEY_BYTES = 32,
     OG_TAG_BYTES = SHA256_DIGEST_LENGTH,
     OG_SEGMENT_CHUNKS = 1024,
+    OG_RANDOM_BYTES = 32768,
     OG_OAEP_OVERHEAD = 2 * SHA256_DIGEST_LENGTH + 2,
 };
 
@@ -25,20 +26,21 @@ struct og_file {
 /* One thread's memory, with room for a whole segment in each form. */
 struct og_workspace {
     const struct og_file *file;
-    /* The thread's own default, since threads that share one wait for each other's locks. */
-    OSSL_LIB_CTX *library, *usual_library;
     EVP_MD *sha256;
     EVP_MAC_CTX *hmac;
-    size_t most_chunks; /* that it has held, and must wipe */
     uint8_t *plain, *cipher;
     uint64_t *numbers, *scratch;
     ossl_gpu_rsa_message *messages;
+    /* Drawn in bulk, because each call to OpenSSL's generator takes a lock that all threads share.
+     */
+    size_t random_left;
+    uint8_t random[OG_RANDOM_BYTES];
 };
 
 /* Writes the header that a file for these keys has. */
 void og_file_init(struct og_file *file, const struct og_key_set *keys, ossl_gpu *gpu);
 
-/* Complains on failure. The same thread calls og_workspace_clear either way. */
+/* Complains on failure. Needs og_workspace_clear either way. */
 bool og_workspace_init(struct og_workspace *space, const struct og_file *file);
 void og_workspace_clear(struct og_workspace *space);
 

@@ -1,0 +1,27 @@
+/*
+ * Each use of a fetched digest changes its reference count, for which all cores would contend. A
+ * copy of OpenSSL's built-in method has none.
+ */
+#ifndef OG_LIBRARY_QUICK_DIGEST_H
+#define OG_LIBRARY_QUICK_DIGEST_H
+
+#include <stdbool.h>
+
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+
+/* NULL but for SHA-1 and SHA-2, whose states have a public size. Needs EVP_MD_meth_free. */
+static inline EVP_MD *og_quick_digest(int nid)
+{
+    const bool is_known = nid == NID_sha1 || nid == NID_sha224 || nid == NID_sha256 ||
+                          nid == NID_sha384 || nid == NID_sha512;
+    const EVP_MD *built_in = is_known ? EVP_get_digestbynid(nid) : NULL;
+    EVP_MD *copy = built_in != NULL ? EVP_MD_meth_dup(built_in) : NULL;
+
+    if (copy == NULL || EVP_MD_meth_set_app_datasize(copy, sizeof(SHA512_CTX)))
+        return copy;
+    EVP_MD_meth_free(copy);
+    return NULL;
+}
+
+#endif

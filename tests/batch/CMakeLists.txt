@@ -1,0 +1,31 @@
+og_add_test(batch_paddings SOURCES paddings_test.c rig.c LIBRARIES osslgpu)
+og_add_test(batch_routing SOURCES routing_test.c rig.c LIBRARIES osslgpu og_service_rig)
+add_dependencies(batch_paddings_test ossl-gpud)
+add_dependencies(batch_routing_test ossl-gpud)
+
+if(NOT TARGET pmkrsa)
+    return()
+endif()
+
+og_add_test(pmkrsa_arithmetic SOURCES arithmetic_test.c LIBRARIES og_pmkrsa_arithmetic)
+if(VALGRIND_PROGRAM AND VALGRIND_INCLUDE_DIR AND NOT OSSL_GPU_SANITIZE)
+    target_compile_definitions(pmkrsa_arithmetic_test PRIVATE OG_HAS_VALGRIND)
+    add_test(NAME pmkrsa_time COMMAND sh -c
+        "command -v valgrind || exit 77; exec valgrind \"$0\"" $<TARGET_FILE:pmkrsa_arithmetic_test>)
+    set_tests_properties(pmkrsa_time PROPERTIES LABELS c SKIP_RETURN_CODE 77 TIMEOUT 900)
+endif()
+
+set(subjects format usage)
+# A plain compiler cannot link a library that was built with sanitizers.
+if(NOT OSSL_GPU_SANITIZE)
+    list(APPEND subjects installed)
+endif()
+foreach(subject IN LISTS subjects)
+    set(command sh -c "echo 'Skipped: pytest is not installed.' && exit 77")
+    if(PYTEST)
+        set(command ${PYTEST} -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_${subject}.py)
+    endif()
+    add_test(NAME batch_${subject} COMMAND ${command})
+    set_tests_properties(batch_${subject} PROPERTIES LABELS programs SKIP_RETURN_CODE 77
+        TIMEOUT 1200 ENVIRONMENT OSSL_GPU_BUILD_DIR=${PROJECT_BINARY_DIR})
+endforeach()

@@ -11,11 +11,14 @@ add_executable(backend_test
     backend_test.c backend_aes.c backend_guards.c backend_results.c workload.c)
 target_link_libraries(backend_test PRIVATE og_aes_rig og_kernel_oracle og_kernels Threads::Threads)
 add_test(NAME backend_cuda COMMAND backend_test cuda)
+# On Hopper this runs the large-batch kernels that other cards use.
+add_test(NAME backend_cuda_portable COMMAND backend_test cuda)
+set_tests_properties(backend_cuda_portable PROPERTIES ENVIRONMENT OSSL_GPU_CUDA_PORTABLE=1)
 add_test(NAME backend_opencl COMMAND backend_test opencl)
 add_test(NAME backend_opencl_narrow COMMAND backend_test opencl)
 set_tests_properties(backend_opencl_narrow PROPERTIES
     ENVIRONMENT "OSSL_GPU_OPENCL_KERNELS=cpu32;OSSL_GPU_TEST_ONLY=odd_sizes")
-set(registered backend_cuda backend_opencl backend_opencl_narrow)
+set(registered backend_cuda backend_cuda_portable backend_opencl backend_opencl_narrow)
 if(OPENCL_INCLUDE_DIR)
     foreach(name opencl_cache opencl_team)
         og_add_test(${name} SOURCES ${name}_test.c LIBRARIES og_kernel_oracle og_kernels)

@@ -30,6 +30,9 @@ endfunction()
 
 og_install_program(ossl-gpu 1)
 og_install_program(ossl-gpud 8)
+if(TARGET pmkrsa)
+    og_install_program(pmkrsa 1)
+endif()
 og_install_manual(ossl-gpu-provider 7)
 
 if(TARGET osslgpu)

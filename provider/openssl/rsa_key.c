@@ -6,9 +6,19 @@ static struct og_key *attached_key(const RSA *rsa)
     return attached ? RSA_get_app_data(rsa) : NULL;
 }
 
+static bool has_engine(const RSA *rsa)
+{
+#if OPENSSL_VERSION_MAJOR < 4
+    return RSA_get0_engine(rsa) != NULL;
+#else
+    (void)rsa;
+    return false;
+#endif
+}
+
 bool og_key_attach(RSA *rsa, struct og_instance *instance)
 {
-    if (RSA_get_method(rsa) != RSA_PKCS1_OpenSSL() || RSA_get0_engine(rsa) != NULL)
+    if (RSA_get_method(rsa) != RSA_PKCS1_OpenSSL() || has_engine(rsa))
         return true;
 
     struct og_key *key = OPENSSL_malloc(sizeof(*key));

@@ -240,7 +240,6 @@ static void a_default_method_or_engine_keeps_its_keys(void)
 {
     struct og_pair earlier = {og_plain_key(og_reference), og_plain_key(og_subject)};
     RSA_METHOD *method = RSA_meth_dup(RSA_PKCS1_OpenSSL());
-    ENGINE *engine = ENGINE_new();
 
     RSA_meth_set_priv_enc(method, counting_sign);
     RSA_set_default_method(method);
@@ -248,11 +247,14 @@ static void a_default_method_or_engine_keeps_its_keys(void)
     CU_ASSERT(signs_on_device(earlier.subject, earlier.reference));
     RSA_set_default_method(RSA_PKCS1_OpenSSL());
 
+#ifndef OPENSSL_NO_ENGINE
+    ENGINE *engine = ENGINE_new();
     CU_ASSERT(ENGINE_set_id(engine, "test") && ENGINE_set_RSA(engine, method) &&
               ENGINE_set_default_RSA(engine));
     assert_new_keys_use_the_foreign_method(earlier.reference);
     ENGINE_unregister_RSA(engine);
     ENGINE_free(engine);
+#endif
     RSA_meth_free(method);
     og_pair_free(earlier);
 }

@@ -10,7 +10,8 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
-/* NULL but for SHA-1 and SHA-2, whose states have a public size. Needs EVP_MD_meth_free. */
+#if OPENSSL_VERSION_MAJOR < 4
+/* NULL but for SHA-1 and SHA-2, whose states have a public size. */
 static inline EVP_MD *og_quick_digest(int nid)
 {
     const bool is_known = nid == NID_sha1 || nid == NID_sha224 || nid == NID_sha256 ||
@@ -23,5 +24,23 @@ static inline EVP_MD *og_quick_digest(int nid)
     EVP_MD_meth_free(copy);
     return NULL;
 }
+
+static inline void og_quick_digest_free(EVP_MD *digest)
+{
+    EVP_MD_meth_free(digest);
+}
+#else
+/* OpenSSL 4 cannot copy a method. */
+static inline EVP_MD *og_quick_digest(int nid)
+{
+    (void)nid;
+    return NULL;
+}
+
+static inline void og_quick_digest_free(EVP_MD *digest)
+{
+    (void)digest;
+}
+#endif
 
 #endif

@@ -106,9 +106,9 @@ ossl_gpu_status og_scheme_init(struct og_scheme *scheme, const struct og_rsa_eng
 void og_scheme_clear(struct og_scheme *scheme)
 {
     if (scheme->hash != scheme->digest)
-        EVP_MD_meth_free(scheme->hash);
+        og_quick_digest_free(scheme->hash);
     if (scheme->mgf1_hash != scheme->mgf1_digest)
-        EVP_MD_meth_free(scheme->mgf1_hash);
+        og_quick_digest_free(scheme->mgf1_hash);
     EVP_MD_free(scheme->digest);
     EVP_MD_free(scheme->mgf1_digest);
 }

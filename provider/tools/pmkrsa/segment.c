@@ -40,15 +40,16 @@ bool og_workspace_init(struct og_workspace *space, const struct og_file *file)
 {
     *space = (struct og_workspace){
         .file = file,
-        .sha256 = og_quick_digest(NID_sha256),
+        .quick_sha256 = og_quick_digest(NID_sha256),
         .plain = OPENSSL_malloc(OG_SEGMENT_CHUNKS * file->chunk_bytes),
         .cipher = OPENSSL_malloc(OG_SEGMENT_CHUNKS * file->pair_bytes + OG_TAG_BYTES),
         .numbers = OPENSSL_malloc(OG_SEGMENT_CHUNKS * file->pair_bytes),
         .scratch = OPENSSL_malloc(OG_SEGMENT_CHUNKS * file->keys->width),
         .messages = malloc(2 * OG_SEGMENT_CHUNKS * sizeof(*space->messages)),
     };
-    if (space->sha256 == NULL || space->plain == NULL || space->cipher == NULL ||
-        space->numbers == NULL || space->scratch == NULL || space->messages == NULL)
+    space->sha256 = space->quick_sha256 != NULL ? space->quick_sha256 : EVP_sha256();
+    if (space->plain == NULL || space->cipher == NULL || space->numbers == NULL ||
+        space->scratch == NULL || space->messages == NULL)
         return og_complain("out of memory");
 
     const OSSL_PARAM digest[] = {OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_DIGEST, "SHA256", 6),
@@ -70,7 +71,7 @@ void og_workspace_clear(struct og_workspace *space)
     OPENSSL_clear_free(space->scratch, OG_SEGMENT_CHUNKS * file->keys->width);
     free(space->messages);
     EVP_MAC_CTX_free(space->hmac);
-    EVP_MD_meth_free(space->sha256);
+    og_quick_digest_free(space->quick_sha256);
     explicit_bzero(space->random, sizeof(space->random));
 }
 

@@ -26,7 +26,8 @@ struct og_file {
 /* One thread's memory, with room for a whole segment in each form. */
 struct og_workspace {
     const struct og_file *file;
-    EVP_MD *sha256;
+    EVP_MD *quick_sha256;
+    const EVP_MD *sha256; /* that one, where there is one */
     EVP_MAC_CTX *hmac;
     uint8_t *plain, *cipher;
     uint64_t *numbers, *scratch;

@@ -4,5 +4,6 @@ target_link_options(faulty_gpud PRIVATE LINKER:--wrap=og_service_run)
 
 og_add_test(faults SOURCES callers.c faults_test.c search.c LIBRARIES og_provider_harness)
 add_dependencies(faults_test faulty_gpud)
+og_add_test(faults_host SOURCES host_test.c LIBRARIES og_provider_harness)
 # As for the provider's tests.
-set_tests_properties(faults PROPERTIES ENVIRONMENT ASAN_OPTIONS=intercept_tls_get_addr=0)
+set_tests_properties(faults faults_host PROPERTIES ENVIRONMENT ASAN_OPTIONS=intercept_tls_get_addr=0)

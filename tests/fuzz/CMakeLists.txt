@@ -16,4 +16,9 @@ function(og_add_fuzzer name)
     set_tests_properties(fuzz_${name} PROPERTIES LABELS c TIMEOUT 900)
 endfunction()
 
-og_add_fuzzer(service og_aes_host_rig)
+og_add_fuzzer(service og_service_rig)
+# Not its library, which needs gpu.so: Clang leaves the sanitizers out of a module.
+target_sources(fuzz_service_test PRIVATE ../aes/fake_aes.c)
+if(TARGET pmkrsa)
+    og_add_fuzzer(pmkrsa og_pmkrsa og_library)
+endif()

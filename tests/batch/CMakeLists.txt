@@ -15,6 +15,7 @@ if(VALGRIND_PROGRAM AND VALGRIND_INCLUDE_DIR AND NOT OSSL_GPU_SANITIZE)
     set_tests_properties(pmkrsa_time PROPERTIES LABELS c SKIP_RETURN_CODE 77 TIMEOUT 900)
 endif()
 
+find_program(PYTEST NAMES pytest pytest-3)
 set(subjects format usage)
 # A plain compiler cannot link a library that was built with sanitizers.
 if(NOT OSSL_GPU_SANITIZE)

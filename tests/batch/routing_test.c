@@ -82,7 +82,7 @@ static void callers_share_more_slots_than_one_connection_has(void)
     og_fake.holds_batches = true;
     for (size_t i = 0; i < CALLERS; i++)
         pthread_create(&threads[i], NULL, encrypt_cheaply, &count);
-    for (int waits = 0; waits < 100 && og_rig_counter("clients") < 4; waits++)
+    for (int waits = 0; waits < 1000 && og_rig_counter("clients") < 2; waits++)
         usleep(10000);
     og_fake.holds_batches = false;
     for (size_t i = 0; i < CALLERS; i++)

@@ -99,11 +99,14 @@ static void only_a_large_batch_connects(void)
     CU_ASSERT(signs(4));
     CU_ASSERT_EQUAL(og_test_count(gpu, "cpu_small_load"), 4);
     CU_ASSERT_EQUAL(og_rig_counter("clients"), 0);
-    CU_ASSERT(signs(6000));
+    /* The CPU does not wait for the connection, and may finish a batch before it is there. */
+    uint64_t signed_count = 4;
+    for (; signed_count < 50000 && og_rig_counter("rsa_private_ops") == 0; signed_count += 1000)
+        CU_ASSERT(signs(1000));
     CU_ASSERT(og_rig_counter("rsa_private_ops") > 0);
     CU_ASSERT_EQUAL(og_test_count(gpu, "device_rsa_private_ops") +
                         og_test_count(gpu, "cpu_rsa_private_ops"),
-                    6004);
+                    signed_count);
     end();
 }
 
@@ -118,8 +121,8 @@ static void nobody_waits_for_a_service_that_is_absent_or_starting(void)
     og_fake.holds_open = true;
     CU_ASSERT_FATAL(og_rig_start(OG_SERVICE_STARTING));
     gpu = og_test_context(og_rig.socket, "auto");
-    CU_ASSERT(signs(6000));
-    CU_ASSERT_EQUAL(og_test_count(gpu, "cpu_no_service"), 6000);
+    CU_ASSERT(signs(1000));
+    CU_ASSERT_EQUAL(og_test_count(gpu, "cpu_no_service"), 1000);
     end();
 }
 

@@ -10,7 +10,7 @@ import textwrap
 
 import pytest
 from operations import run
-from programs import FULL, PATIENCE
+from programs import BUILD, FULL, PATIENCE, SHIPPED_CONF
 from reference import read_private_keys
 
 ENCRYPT = "encrypt --key public.pem"
@@ -115,6 +115,13 @@ def test_a_bad_key_set_is_named(pmkrsa, tmp_path):
 )
 def test_a_mistake_is_named(pmkrsa, arguments, cause):
     assert cause in pmkrsa.refusal(arguments)
+
+
+def test_keys_may_belong_to_the_provider(pmkrsa):
+    pmkrsa.environment |= {"OPENSSL_CONF": str(SHIPPED_CONF), "OPENSSL_MODULES": str(BUILD)}
+    # As for the provider's own tests.
+    pmkrsa.environment["ASAN_OPTIONS"] = "intercept_tls_get_addr=0"
+    assert pmkrsa(DECRYPT, pmkrsa(ENCRYPT, b"text")) == b"text"
 
 
 def test_a_file_is_replaced_in_place_and_through_a_link(pmkrsa, tmp_path):

@@ -263,7 +263,7 @@ static enum og_cpu_reason judge_load(const struct team *team)
         return offload == OG_OFFLOAD_NEVER ? OG_CPU_OFFLOAD_OFF : OG_NO_REASON;
     /* The cores that other calls are using would not be this one's. */
     uint64_t cores = og_clamp(og_excess(team->cores, engine->busy_threads), 1, team->call->count);
-    if (load_ns / cores < WORTH_A_TRIP_NS)
+    if (load_ns < cores * WORTH_A_TRIP_NS)
         return OG_CPU_SMALL_LOAD;
     engine->offered_ns = og_min(engine->offered_ns + load_ns, WORTH_A_CONNECTION_NS);
     return engine->offered_ns < WORTH_A_CONNECTION_NS ? OG_CPU_SMALL_LOAD : OG_NO_REASON;

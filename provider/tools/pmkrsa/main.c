@@ -61,7 +61,7 @@ static bool read_options(int argc, char **argv, bool generates, const char *valu
     if (generates)
         return (values[OUT] != NULL && values[PUBOUT] != NULL) ||
                og_complain("keygen needs --out and --pubout");
-    return values[KEY] != NULL || og_complain("%s needs --key", argv[0]);
+    return values[KEY][0] != '\0' || og_complain("%s needs --key", argv[0]);
 }
 
 /* 0 for anything but digits. */
@@ -136,7 +136,7 @@ static int convert(const char *const values[OPTIONS], bool encrypts)
 
 static int run(int argc, char **argv)
 {
-    const char *values[OPTIONS] = {[KEYS] = "16", [BITS] = "2048", [IN] = "-"};
+    const char *values[OPTIONS] = {[KEYS] = "16", [BITS] = "2048", [KEY] = "", [IN] = "-"};
 
     if (argc == 0) {
         og_complain("give a command: keygen, encrypt or decrypt");

@@ -116,43 +116,29 @@ class Sections:
             yield f"RSA-{bits} with jobs", partial(self.many_callers, bits, processes, jobs)
         yield "no jobs", partial(self.many_callers, self.options.bits[0], self.options.multi, 0)
 
+    def paired(self, case: str, load: str, rig: Rig, seconds: float) -> list[Record]:
+        result = rig.run("tests/bin/overhead_bench", load, rig.socket, seconds)
+        if result.returncode != 0:
+            raise MeasurementError(f"status {result.returncode}: {result.stderr[:200]!r}")
+        return [{"case": case} | json.loads(line) for line in result.stdout.splitlines()]
+
     def without_device(self) -> list[Record]:
-        bits, seconds = self.options.bits[0], self.options.seconds
+        seconds = 2 * self.options.seconds
         unserved, deviceless = (Rig(self.rig.build, self.rig.patience) for _ in range(2))
         service = Service(deviceless, "cuda", CUDA_VISIBLE_DEVICES="-1")
-        cases = {"no service": unserved, "no GPU": deviceless}
-        ratios: dict[str, list[tuple[float, float]]] = {name: [] for name in cases}
         with ExitStack() as stack:
             stack.callback(service.stop)
             if service.start()["state"] != "no_device":
                 raise MeasurementError("the GPU could not be hidden")
-            for _ in range(2 * self.options.repeats - 1):
-                stock = openssl_speed.alone(unserved, "none", bits, seconds)
-                for name, rig in cases.items():
-                    run = openssl_speed.alone(rig, "auto", bits, seconds)
-                    ratios[name].append((run.signs / stock.signs, run.verifies / stock.verifies))
-        return [
-            {"case": name, "operation": operation, "ratio": median(each)}
-            | {"lowest": min(each), "highest": max(each)}
-            for name, pairs in ratios.items()
-            for operation, each in zip(("sign", "verify"), zip(*pairs, strict=True), strict=True)
-        ]
+            records = self.paired("no service", "full", unserved, seconds)
+            return records + self.paired("no GPU", "full", deviceless, seconds)
 
     def small_load(self) -> list[Record]:
-        """Under 2% of a core. The rate is the one offered, so the times are compared."""
-        offloads = ["none", "auto"] * self.options.repeats
-        choices = {"bits": 2048, "concurrency": 1, "rate": 32, "warm_up": 0, "offload": offloads}
-        rows = succeeded(self.bench("--no-baseline", **choices))
-        if any(row["device_share"] > 0 for row in rows):
-            raise MeasurementError("the device served a small load")
-        each = [a["p50_ms"] / b["p50_ms"] for a, b in zip(rows[::2], rows[1::2], strict=True)]
-        return [
-            {"case": "small load", "operation": "sign", "ratio": median(each)}
-            | {"lowest": min(each), "highest": max(each)}
-        ]
+        self.serve()
+        return self.paired("small load", "small", self.rig, 16 * self.options.seconds)
 
     def overhead(self) -> Items:
-        """Where the CPU does the work: speed with the provider over speed without it"""
+        """RSA-2048 where the CPU does the work: speed with the provider over speed without it"""
         yield "no service or GPU", self.without_device
         yield "small load", self.small_load
 

@@ -23,6 +23,13 @@ struct Key : og_device_key {
     u64 e;
 };
 
+// Zeroes the stack below its caller, where earlier calls may have spilled secrets.
+[[gnu::noinline]] void wipe_stack()
+{
+    u8 below[32 << 10];
+    explicit_bzero(below, sizeof(below));
+}
+
 // Key material on the host, wiped on every path out.
 struct KeyDraft {
     KeyDraft() = default;
@@ -32,6 +39,7 @@ struct KeyDraft {
     {
         explicit_bzero(&words, sizeof(words));
         explicit_bzero(image, sizeof(image));
+        wipe_stack();
     }
 
     og_rsa_words words;

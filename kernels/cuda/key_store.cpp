@@ -7,10 +7,21 @@ constexpr size_t kChunkBytes = size_t{16} << 20;
 constexpr size_t kMostChunks = 48;
 constexpr size_t kCellAlignment = 128;
 
+// Its kernels go ahead of the batches that wait for a multiprocessor.
+Stream new_urgent_stream()
+{
+    cudaStream_t stream = nullptr;
+    int highest = 0;
+    require(cudaDeviceGetStreamPriorityRange(nullptr, &highest), "reading priorities");
+    require(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, highest),
+            "creating a stream");
+    return Stream(stream);
+}
+
 } // namespace
 
 KeyStore::KeyStore()
-    : stream_(new_stream()), zeros_(pinned_array<u8>(kLargestCell)),
+    : stream_(new_urgent_stream()), zeros_(pinned_array<u8>(kLargestCell)),
       staging_(pinned_array<u8>(kLargestCell))
 {
 }
@@ -49,8 +60,7 @@ KeyStore::Cell KeyStore::store(const void *image, size_t bytes)
     const Cell cell = take_cell((bytes + kCellAlignment - 1) / kCellAlignment * kCellAlignment);
 
     memcpy(staging_.get(), image, bytes);
-    cudaError_t result =
-        cudaMemcpyAsync(cell.address, staging_.get(), bytes, cudaMemcpyHostToDevice, stream_.get());
+    cudaError_t result = launch_key_copy(cell.address, staging_.get(), cell.bytes, stream_.get());
     if (result == cudaSuccess)
         result = cudaStreamSynchronize(stream_.get());
     explicit_bzero(staging_.get(), bytes);

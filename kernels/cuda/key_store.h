@@ -11,6 +11,10 @@
 
 namespace og::cuda {
 
+// From pinned memory, in multiples of 16 bytes. The driver would put a small copy's bytes into its
+// own command buffers, where they cannot be wiped; a kernel leaves only the addresses there.
+cudaError_t launch_key_copy(u8 *to, const u8 *from, size_t bytes, cudaStream_t stream);
+
 class KeyStore {
   public:
     static constexpr size_t kLargestCell = size_t{64} << 10;

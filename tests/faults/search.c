@@ -16,6 +16,7 @@ enum {
 struct mapping {
     uint64_t start, end;
     bool writable;
+    char line[160];
 };
 
 static bool holds_needle(int memory, const struct mapping *mapping, const struct og_needle *needles,
@@ -26,9 +27,12 @@ static bool holds_needle(int memory, const struct mapping *mapping, const struct
     for (uint64_t at = mapping->start; at < mapping->end; at += CHUNK_BYTES) {
         size_t wanted = mapping->end - at < sizeof(chunk) ? mapping->end - at : sizeof(chunk);
         ssize_t length = pread(memory, chunk, wanted, (off_t)at);
-        for (size_t i = 0; i < count && length > 0; i++)
-            if (memmem(chunk, (size_t)length, needles[i].bytes, OG_NEEDLE_BYTES) != NULL)
+        for (size_t i = 0; i < count && length > 0; i++) {
+            if (memmem(chunk, (size_t)length, needles[i].bytes, OG_NEEDLE_BYTES) != NULL) {
+                printf("\n    needle %zu of %zu is in %s", i, count, mapping->line);
                 return true;
+            }
+        }
     }
     return false;
 }
@@ -50,6 +54,7 @@ size_t og_search_process(pid_t process, const struct og_needle *needles, size_t 
         uint64_t start = strtoull(line, &rest, 16);
         if (rest[0] == '-') {
             mapping = (struct mapping){.start = start, .end = strtoull(rest + 1, &rest, 16)};
+            snprintf(mapping.line, sizeof(mapping.line), "%.159s", line);
             mapping.writable = rest[2] == 'w';
         } else if (strncmp(line, "Rss:", 4) == 0 && strtoull(line + 4, NULL, 10) > 0 &&
                    mapping.writable && mapping.end - mapping.start <= LARGEST_MAPPING) {

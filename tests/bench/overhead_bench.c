@@ -138,8 +138,8 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
     const struct load loads[] = {
-        {true, small ? 1 : 8, small ? SMALL_LOAD_PAUSE_US : 0},
-        {false, 200, 0},
+        {true, small ? 1 : 2, small ? SMALL_LOAD_PAUSE_US : 0},
+        {false, 50, 0},
     };
 
     og_forget_overrides();

@@ -97,6 +97,7 @@ bool og_bench_aes(const struct og_bench_options *options, const struct og_settin
         {"ordinary", 64 * MIB, 1, false},
         {"ordinary", 16 * KIB, og_bench_cores(), false},
         {"shared", 64 * MIB, 1, true},
+        {"shared", 256 * MIB, 1, true},
     };
     struct table table = {options, settings, 0, false};
 

@@ -4,6 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cores=$(nproc)
 missing=()
+target=all
 
 fail() {
     echo "$*" >&2
@@ -61,8 +62,8 @@ install_build_tools() {
     install_missing
 }
 
-# build FOLDER [CMAKE-OPTION...]
+# build FOLDER [CMAKE-OPTION...]: builds $target.
 build() {
     cmake -S "$root" -B "$1" "${@:2}"
-    cmake --build "$1" --parallel "$cores"
+    cmake --build "$1" --parallel "$cores" --target "$target"
 }

@@ -11,3 +11,9 @@ add_dependencies(service_tool_test ossl-gpu)
 
 add_executable(service_load load.c)
 target_link_libraries(service_load PRIVATE og_service_rig)
+
+# What `scripts/test --threads` builds.
+get_property(service_tests DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)
+get_property(client_tests DIRECTORY ../client PROPERTY BUILDSYSTEM_TARGETS)
+add_custom_target(thread_tests)
+add_dependencies(thread_tests ${client_tests} ${service_tests})

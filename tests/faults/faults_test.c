@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "protocol/wait.h"
@@ -16,6 +17,7 @@
 enum {
     SECRET_NUMBERS = 5,
     SEARCHES = 5,
+    LOCKED_STACKS_KIB = 512,
 };
 
 static struct og_faults *faults;
@@ -158,6 +160,54 @@ static size_t count_traces(void)
     return og_search_process(service.pid, needles, OG_COUNT(needles));
 }
 
+static bool runs_on_cuda(void)
+{
+    const char *status = og_test_status(service.socket);
+
+    return status != NULL && strstr(status, "\"backend\": \"cuda\"") != NULL;
+}
+
+static long locked_kib(void)
+{
+    char line[256];
+    long kib = 0;
+
+    snprintf(line, sizeof(line), "/proc/%d/status", (int)service.pid);
+    FILE *status = fopen(line, "re");
+    CU_ASSERT_PTR_NOT_NULL_FATAL(status);
+    while (fgets(line, sizeof(line), status) != NULL)
+        if (strncmp(line, "VmLck:", 6) == 0)
+            kib = strtol(line + 6, NULL, 10);
+    fclose(status);
+    return kib;
+}
+
+static bool can_lock(void)
+{
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+#ifdef __SANITIZE_ADDRESS__
+    limit.rlim_cur = 0; /* its mlock does nothing */
+#endif
+    return limit.rlim_cur / 1024 >= 2 * (rlim_t)LOCKED_STACKS_KIB;
+}
+
+static void keys_are_locked_in_ram(void)
+{
+    if (!can_lock()) {
+        printf("skipped: memory cannot be locked ... ");
+        return;
+    }
+    start_service();
+    long idle_kib = locked_kib();
+    CU_ASSERT(idle_kib >= LOCKED_STACKS_KIB);
+    og_callers_start(service.socket);
+    CU_ASSERT(og_signers_work(OG_ON_THE_DEVICE));
+    CU_ASSERT(runs_on_cuda() || locked_kib() > idle_kib);
+    end();
+}
+
 static void killed_clients_leave_no_key_in_the_service(void)
 {
     struct og_needle name;
@@ -167,8 +217,7 @@ static void killed_clients_leave_no_key_in_the_service(void)
     /* The search works. CUDA keeps keys on the device alone, so only OpenCL's can be found. */
     memcpy(name.bytes, service.socket, sizeof(name.bytes));
     CU_ASSERT(og_search_process(service.pid, &name, 1) > 0);
-    const char *status = og_test_status(service.socket);
-    CU_ASSERT(status != NULL && (strstr(status, "\"backend\": \"cuda\"") || count_traces() > 0));
+    CU_ASSERT(runs_on_cuda() || count_traces() > 0);
 
     og_callers_kill();
     CU_ASSERT(shows("\"clients\": 0,") && shows("\"keys\": 0,") && shows("\"aes_memories\": 0,"));
@@ -191,6 +240,7 @@ int main(void)
         OG_TEST(the_device_runs_out_of_memory),
         OG_TEST(the_device_hangs_until_the_service_restarts_itself),
         OG_TEST(wrong_results_never_leave_the_device),
+        OG_TEST(keys_are_locked_in_ram),
         OG_TEST(killed_clients_leave_no_key_in_the_service),
     };
     int file = memfd_create("faults", MFD_CLOEXEC);

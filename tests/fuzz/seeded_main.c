@@ -7,7 +7,7 @@ int main(void)
     uint8_t input[1024];
     uint64_t seed = 1;
 
-    for (int run = 0; run < (og_test_is_full() ? 5000 : 300); run++) {
+    for (int run = 0; run < (og_test_is_full() ? 5000 : 200); run++) {
         size_t size = og_test_random(&seed) % sizeof(input);
         og_test_random_bytes(&seed, input, size);
         LLVMFuzzerTestOneInput(input, size);

@@ -104,7 +104,8 @@ static void publish_request(struct og_fuzz_input *input, bool aes)
     if (aes) {
         job.length = og_fuzz_number(input);
         job.destination = make_place(input);
-        job.source = make_place(input);
+        if (og_fuzz_byte(input) % 2 == 1)
+            job.source = make_place(input);
     }
     memcpy(peer.region->slots[slot].input, &job, sizeof(job));
     og_peer_publish(&peer, slot, request);
@@ -136,6 +137,21 @@ static void start_service(void)
     OG_REQUIRE(og_peer_add_key(&bystander, bystanders_key) == OG_KEY_STATE_READY);
 }
 
+/* So that the shortest request can already reach the device. */
+static void furnish_peer(void)
+{
+    OG_REQUIRE(og_peer_open(&peer, og_rig.socket) == OG_WELCOME_ACCEPTED);
+    close(og_peer_add_waker(&peer, 0));
+    for (uint32_t id = 0; id < 2; id++) {
+        const struct og_message message = og_message_make(OG_MESSAGE_MEMORY_ADD, id, id + 1);
+        int memory = og_region_memory(PAGE_BYTES, F_SEAL_SHRINK | F_SEAL_GROW);
+        og_peer_send(&peer, &message, sizeof(message), memory);
+        close(memory);
+        settle(&peer.region->memories[id], id + 1);
+    }
+    OG_REQUIRE(og_peer_add_key(&peer, (struct og_cheap_key){0}) == OG_KEY_STATE_READY);
+}
+
 static void check_bystander(void)
 {
     og_peer_submit(&bystander, 0, bystanders_key);
@@ -148,7 +164,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (bystander.region == NULL)
         start_service();
-    OG_REQUIRE(og_peer_open(&peer, og_rig.socket) == OG_WELCOME_ACCEPTED);
+    furnish_peer();
     while (input.size > 0) {
         unsigned step = og_fuzz_byte(&input) % 16;
         if (step < 7)

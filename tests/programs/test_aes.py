@@ -5,6 +5,7 @@ import getpass
 import json
 import os
 import random
+import re
 import shutil
 import socket
 import subprocess
@@ -82,8 +83,14 @@ def private_sshd(folder, environment):
             server.terminate()
 
 
+def libcrypto_of(program):
+    return re.search(rb"libcrypto\.so\.\d+", Path(program).read_bytes())[0]
+
+
 @pytest.mark.skipif(not SSHD or not shutil.which("scp"), reason="OpenSSH is not installed")
 def test_openssh_logs_in_rekeys_and_copies(gpu, service, tmp_path):
+    if libcrypto_of(SSHD) != libcrypto_of(BUILD / "gpu.so"):
+        pytest.skip("OpenSSH uses another major version of OpenSSL")
     size, rekey_mib = (200_000_000, 32) if FULL else (24_000_000, 8)
     write_random(tmp_path / "plain", size)
     with private_sshd(tmp_path, gpu.environment) as login, device_does(service, size * 3 // 4):

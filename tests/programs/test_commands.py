@@ -28,7 +28,9 @@ def test_genpkey_and_pkey(gpu, stock, key):
 def test_req_x509_and_verify(gpu, stock, key, service, tmp_path):
     with service.doing(2 * key.private, 2 * key.public):
         gpu("req -new -key key.pem -subj /CN=leaf -out request.pem")
-        gpu("x509 -req -in request.pem -CA cert.pem -CAkey key.pem -out leaf.pem")
+        # Without a file of extensions, OpenSSL 4 takes them from the top of openssl.cnf.
+        authority = "-CA cert.pem -CAkey key.pem -extfile /dev/null"
+        gpu(f"x509 -req -in request.pem {authority} -out leaf.pem")
         verdict = same(gpu, stock, "verify -CAfile cert.pem leaf.pem")
     assert verdict.stdout == b"leaf.pem: OK\n"
     assert same(gpu, stock, "req -in request.pem -verify -text").returncode == 0

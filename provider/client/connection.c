@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -74,8 +73,10 @@ struct og_connection *og_connection_open(int fd)
 
     if (!og_socket_adopt(&socket, fd))
         return NULL;
-    struct og_connection *connection = calloc(1, sizeof(*connection));
-    if (connection == NULL) {
+    /* Large and mostly untouched. On the heap, each reconnection could leave a resident hole. */
+    struct og_connection *connection = mmap(NULL, sizeof(*connection), PROT_READ | PROT_WRITE,
+                                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (connection == MAP_FAILED) {
         og_socket_close(&socket);
         return NULL;
     }
@@ -104,13 +105,13 @@ void og_connection_release(struct og_connection *connection)
             og_slot_wipe(&connection->region->slots[connection->orphans.ids[i]], OG_NUMBER_BYTES);
         munmap(connection->region, sizeof(*connection->region));
     }
-    free(connection);
+    munmap(connection, sizeof(*connection));
 }
 
 void og_connection_disown(struct og_connection *connection)
 {
     og_connection_close(connection);
-    free(connection);
+    munmap(connection, sizeof(*connection));
 }
 
 bool og_connection_is_alive(struct og_connection *connection, uint64_t now_ns)

@@ -24,6 +24,8 @@
 enum {
     THREADS = 3,
     JOBS = 8,
+    KEYS_PER_SIZE = 4,
+    MOST_KEYS = 64,
     UPDATE_BYTES = (1 << 18) + 5,
     UPDATES_PER_ROUND = 8,
     REST_US = 10000, /* between rounds, which leaves the cores to the service */
@@ -46,20 +48,34 @@ const uint8_t og_callers_cipher_key[32] = "a key for the callers to stream!";
 static struct board {
     _Atomic bool stopping;
     _Atomic unsigned failures;
+    _Atomic uint64_t signatures;
     _Atomic uint64_t rounds[KINDS][OG_ON_THE_CPU + 1];
 } * board;
 
 static pid_t processes[KINDS];
-static struct og_pair pair;
+static RSA *keys[MOST_KEYS]; /* the first is og_callers_key, and is made by each caller */
+static struct og_pair pairs[MOST_KEYS];
+static size_t key_count = 1;
 
 RSA *og_callers_key(void)
 {
     return og_test_key(512, 512, OG_PRIME_RANDOM, RSA_F4, 5);
 }
 
+void og_callers_add_keys(int bits)
+{
+    for (unsigned variant = 0; variant < KEYS_PER_SIZE && key_count < MOST_KEYS; variant++)
+        keys[key_count++] =
+            og_test_key(bits / 2, bits - bits / 2, OG_PRIME_RANDOM, RSA_F4, variant);
+}
+
 static bool sign(void)
 {
-    return og_signs_like_reference(og_subject, pair.subject, pair.reference, og_now_ns());
+    uint64_t seed = og_now_ns();
+    const struct og_pair *pair = &pairs[og_test_random(&seed) % key_count];
+
+    board->signatures++;
+    return og_signs_like_reference(og_subject, pair->subject, pair->reference, seed);
 }
 
 static void *sign_in_thread(void *failures)
@@ -200,7 +216,9 @@ static void call_until_stopped(enum kind kind, const char *socket)
 
     snprintf(setting, sizeof(setting), "socket = %s", socket);
     og_subject = og_library_with_gpu(setting, "");
-    pair = og_pair_of(og_callers_key());
+    keys[0] = og_callers_key();
+    for (size_t i = 0; i < key_count; i++)
+        pairs[i] = og_pair_of(keys[i]);
     for (; !board->stopping; usleep(REST_US)) {
         if (kind == FORKED)
             board->failures += !sign_around_fork();
@@ -248,6 +266,11 @@ bool og_callers_work(enum og_place place)
 bool og_signers_work(enum og_place place)
 {
     return work(SIGNERS, place);
+}
+
+uint64_t og_callers_signatures(void)
+{
+    return board->signatures;
 }
 
 bool og_callers_stop(void)

@@ -1,0 +1,174 @@
+#!/usr/bin/env python3
+"""Runs RSA of several sizes, AES and nginx while the service is killed again and again.
+
+Prints a row for each life of the service. Fails if a result is wrong or lost, if offload is slow to
+resume, or if memory or descriptors grow.
+"""
+
+import argparse
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parents[1]
+sys.path[:0] = [str(TESTS / "bench"), str(TESTS / "bench/tls")]
+
+from bench_rig import MeasurementError, Record, Rig, Service  # noqa: E402
+from figures import print_table  # noqa: E402
+from tls_clients import Load, verifying  # noqa: E402
+from tls_servers import IS_ROOT, WORKER_ACCOUNT, Identity, Nginx, children  # noqa: E402
+
+GROUPS = "service", "callers", "nginx"
+# Handshakes that the CPU signs while the service starts are not counted against it.
+LEAST_NGINX_SHARE = 0.8
+# What a life may hold beyond the second, by which buffers and pools have reached their size.
+SPARE_MIB, SPARE_DESCRIPTORS = 4, 16
+
+
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--build", type=Path, default=TESTS.parent / "build", help="folder")
+    add("--backend", choices=["auto", "cuda", "opencl"], default="auto", help="for the service")
+    add("--lives", type=int, choices=range(3, 1000), metavar="N", default=15, help="3 or more")
+    add("--seconds", type=float, default=20, help="from one kill to the next")
+    add("--bits", type=int, nargs="+", default=[2048, 3072, 4096, 8192], help="beside 1024")
+    add("--workers", type=int, default=4, help="of nginx")
+    add("--rate", type=int, default=5000, help="handshakes a second")
+    add("--resume-within", type=float, default=5, help="seconds from the service's return")
+    return parser.parse_args()
+
+
+def holdings(pids: Iterable[int]) -> tuple[float, int]:
+    """Private resident MiB and descriptors. A caller's short-lived children are not in `pids`."""
+    kib = descriptors = 0
+    for pid in pids:
+        kib += int(re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
+        descriptors += len(list(Path(f"/proc/{pid}/fd").iterdir())) if IS_ROOT else 0
+    return kib / 1024, descriptors
+
+
+@contextmanager
+def calling(rig: Rig, bits: list[int]) -> Iterator[tuple[int, Callable[[], int]]]:
+    """Gives the callers' parent, and a call that waits for offload and counts their signatures."""
+    command = [str(rig.build / "tests/bin/soak_callers"), rig.socket, *map(str, bits)]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, env=rig.environment(), stdin=pipe, stdout=pipe) as process:
+
+        def await_offload() -> int:
+            assert process.stdin
+            assert process.stdout
+            process.stdin.write(b"\n")
+            process.stdin.flush()
+            for line in process.stdout:
+                if line.startswith(b"signatures "):
+                    return int(line.split()[1])
+            raise MeasurementError("a caller did not return to the device")
+
+        try:
+            yield process.pid, await_offload
+            output = process.communicate(timeout=rig.patience)[0]
+            if process.returncode != 0:
+                raise MeasurementError(f"a caller failed or got a wrong result: {output!r}")
+        finally:
+            process.kill()
+
+
+class Soak:
+    def __init__(self, options: argparse.Namespace, stack: ExitStack) -> None:
+        self.options = options
+        self.rig = Rig(options.build.resolve(), patience=180)
+        self.service = Service(self.rig, options.backend)
+        self.service.command += ["--group", WORKER_ACCOUNT] * IS_ROOT
+        stack.callback(self.service.stop)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        identity = Identity.make(folder, f"rsa:{options.bits[0]}")
+
+        self.device = self.service.require_ready()["device"]
+        self.callers, self.await_offload = stack.enter_context(calling(self.rig, options.bits))
+        self.nginx = stack.enter_context(Nginx(self.rig, identity, "always", options.workers))
+        self.load = stack.enter_context(Load(self.nginx, 16 * options.workers, options.rate))
+        self.visits = stack.enter_context(verifying(self.nginx, 0.1))
+        self.await_offload()
+        self.workers = self.nginx.serving()
+
+    def measure_holdings(self, service: int) -> Record:
+        """The least of several looks, since work in flight holds some of each."""
+        record: Record = {}
+        groups = [service], children(self.callers), self.workers
+        for name, pids in zip(GROUPS, groups, strict=True):
+            mib, descriptors = zip(*(holdings(pids) for _ in range(20)), strict=True)
+            record |= {f"{name}_mib": min(mib), f"{name}_fds": min(descriptors)}
+        return record
+
+    def live_once(self) -> Record:
+        killed = time.monotonic()
+        assert self.service.process
+        self.service.process.kill()
+        self.service.process.wait()
+        self.service.require_ready()
+        returned = time.monotonic()
+        signatures = self.await_offload()
+        resumed = time.monotonic()
+
+        outage, on_device = self.load.period(), self.rig.private_operations()
+        time.sleep(max(killed + self.options.seconds - resumed, self.options.seconds / 2))
+        status, period = self.rig.status(), self.load.period()
+        signatures = self.await_offload() - signatures
+        return {
+            "start_s": returned - killed,
+            "resume_s": resumed - returned,
+            "signatures": signatures,
+            "handshakes": period["handshakes"],
+            # At least this many: each of the callers' signatures is taken to be on the device.
+            "nginx_on_device": status["rsa_private_ops"] - on_device - signatures,
+            "aes_mib": status["aes_bytes"] >> 20,
+            "failures": outage["failures"] + period["failures"] + len(self.visits.errors),
+            "faults": status["check_failures"] + status["device_failures"],
+            "workers_lost": len(self.workers - self.nginx.serving()),
+        } | self.measure_holdings(status["pid"])
+
+
+def complaints(lives: list[Record], resume_within: float) -> Iterator[str]:
+    for number, life in enumerate(lives, 1):
+        for name in "failures", "faults", "workers_lost":
+            if life[name]:
+                yield f"life {number} had {life[name]} {name}"
+        if life["resume_s"] > resume_within:
+            yield f"life {number} took {life['resume_s']:.1f} s to resume"
+        if life["nginx_on_device"] <= LEAST_NGINX_SHARE * life["handshakes"]:
+            yield f"life {number} did too little of nginx's work"
+    for group in GROUPS:
+        for name, spare in (f"{group}_mib", SPARE_MIB), (f"{group}_fds", SPARE_DESCRIPTORS):
+            if lives[-1][name] > lives[1][name] + spare:
+                yield f"{name} grew from {lives[1][name]} to {lives[-1][name]}"
+
+
+def main() -> int:
+    options = read_options()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("soak.py: terminated"))
+    lives: list[Record] = []
+    try:
+        with ExitStack() as stack:
+            soak = Soak(options, stack)
+            for _ in range(options.lives):
+                lives.append(soak.live_once())
+    except (MeasurementError, OSError) as error:
+        sys.exit(f"soak.py: {error}")
+    finally:
+        print_table(lives)
+    found = list(complaints(lives, options.resume_within))
+    print(f"{soak.device}: {soak.visits.verified} handshakes were verified", *found, sep="\n")
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -10,6 +10,18 @@ function(og_add_test name)
     set_tests_properties(${name} PROPERTIES LABELS c SKIP_RETURN_CODE 77 TIMEOUT 900)
 endfunction()
 
+# og_add_pytest(NAME PATH...) registers those pytest files or folders with the label "programs".
+find_program(PYTEST NAMES pytest pytest-3)
+function(og_add_pytest name)
+    set(command sh -c "echo 'Skipped: pytest is not installed.' && exit 77")
+    if(PYTEST)
+        set(command ${PYTEST} -q -rs -p no:cacheprovider ${ARGN})
+    endif()
+    add_test(NAME ${name} COMMAND ${command})
+    set_tests_properties(${name} PROPERTIES LABELS programs SKIP_RETURN_CODE 77 TIMEOUT 1200
+        ENVIRONMENT OSSL_GPU_BUILD_DIR=${PROJECT_BINARY_DIR})
+endfunction()
+
 add_subdirectory(support)
 add_subdirectory(kernels)
 add_subdirectory(cuda)
@@ -24,3 +36,4 @@ add_subdirectory(programs)
 add_subdirectory(operations)
 add_subdirectory(bench)
 add_subdirectory(servers)
+add_subdirectory(timing)

@@ -36,11 +36,5 @@ if(OSSL_GPU_SANITIZE)
     return()
 endif()
 
-set(command sh -c "echo 'Skipped: pytest is not installed.' && exit 77")
-if(PYTEST)
-    set(command ${PYTEST} -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py
-        ${CMAKE_CURRENT_SOURCE_DIR}/classics/test_classics.py)
-endif()
-add_test(NAME bench COMMAND ${command})
-set_tests_properties(bench PROPERTIES LABELS programs SKIP_RETURN_CODE 77 TIMEOUT 900
-    ENVIRONMENT OSSL_GPU_BUILD_DIR=${PROJECT_BINARY_DIR})
+og_add_pytest(bench ${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py
+    ${CMAKE_CURRENT_SOURCE_DIR}/classics/test_classics.py)

@@ -1,5 +1,7 @@
 add_library(og_kernel_oracle STATIC oracle.c)
 target_link_libraries(og_kernel_oracle PUBLIC og_test_support og_kernels_common)
+add_library(og_workload STATIC workload.c)
+target_link_libraries(og_workload PUBLIC og_kernel_oracle og_kernels Threads::Threads)
 add_library(og_aes_rig STATIC aes_rig.c)
 target_link_libraries(og_aes_rig PUBLIC og_test_support)
 
@@ -7,9 +9,8 @@ og_add_test(kernels_common SOURCES common_test.c LIBRARIES og_kernel_oracle)
 og_add_test(opencl_chacha SOURCES opencl_chacha_test.c)
 og_add_test(public_model SOURCES public_model_test.cpp LIBRARIES og_kernel_oracle og_simt)
 
-add_executable(backend_test
-    backend_test.c backend_aes.c backend_guards.c backend_results.c workload.c)
-target_link_libraries(backend_test PRIVATE og_aes_rig og_kernel_oracle og_kernels Threads::Threads)
+add_executable(backend_test backend_test.c backend_aes.c backend_guards.c backend_results.c)
+target_link_libraries(backend_test PRIVATE og_aes_rig og_workload)
 add_test(NAME backend_cuda COMMAND backend_test cuda)
 # On Hopper this runs the large-batch kernels that other cards use.
 add_test(NAME backend_cuda_portable COMMAND backend_test cuda)

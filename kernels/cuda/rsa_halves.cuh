@@ -157,7 +157,7 @@ class Halves {
             post(i, trim(trim(multiple, a) + offset, a));
             // A wiped key would make every difference look like zero.
             if (factor.value == 0)
-                bench_.fail(operation(i));
+                bench_.fail_if(1, operation(i));
         }
     }
 

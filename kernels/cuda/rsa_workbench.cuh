@@ -91,8 +91,13 @@ class Workbench {
     {
         return operation < batch_.block_operations && position(operation) < batch_.count;
     }
-    // Whether a check failed is public.
-    OG_DEVICE void fail(unsigned operation) const { atomic_or(&roster_.failed[operation], 1); }
+    // Whether a real operation failed is public. A spare place may have skipped its exponentiation,
+    // and then passes only where the operand is a multiple of the prime, so it must not branch.
+    OG_DEVICE void fail_if(u32 fault, unsigned operation) const
+    {
+        if (opaque(fault & mask_of_bit(is_real(operation) ? 1 : 0)) != 0)
+            atomic_or(&roster_.failed[operation], 1);
+    }
 
     OG_DEVICE void read_keys() const
     {
@@ -161,12 +166,10 @@ class Workbench {
         for_each<2 * kChannels>([&](unsigned operation, unsigned i) {
             const u32 *digits = place(operation).digits[i / kChannels];
             const u32 digit = digits[i % kChannels];
-            if (((digit ^ digits[0]) | digit / limit) != 0)
-                fail(operation);
+            fail_if((digit ^ digits[0]) | digit / limit, operation);
         });
         for_each<1, 3>([&](unsigned operation, unsigned /*item*/) {
-            if (below_modulus(operation) == 0)
-                fail(operation);
+            fail_if(below_modulus(operation) ^ 1, operation);
         });
         sync_block();
     }

@@ -1,4 +1,5 @@
 // The CUDA private-operation kernels and their key set-up, run on the host against BIGNUM.
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <utility>
@@ -109,8 +110,12 @@ void run_and_compare(const RnsBasis &basis, const EngineTables &tables,
     batch.count = count;
     batch.block_operations = block_operations;
 
+    const size_t atomics = og::simt::atomics_made();
     CU_ASSERT(og::simt::launch(blocks, Kernel::kThreads, Kernel::kSharedBytes,
                                [&] { Kernel::run(batch); }));
+    // Noting a failure takes time, so only one that the verdicts make public may be noted.
+    CU_ASSERT_EQUAL(og::simt::atomics_made() != atomics,
+                    std::count(verdicts.begin(), verdicts.end(), OG_VERDICT_CHECK_FAILED) != 0);
     CU_ASSERT(stash == std::vector<u32>(stash.size()));
     for (size_t i = 0; i < count; i++) {
         const bool good = !jobs[i].expected.empty();

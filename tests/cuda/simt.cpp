@@ -53,6 +53,7 @@ struct Block {
 };
 
 thread_local Block *block = nullptr;
+thread_local size_t atomics = 0;
 
 // AddressSanitizer follows swapcontext, but not a longjmp between stacks.
 #ifdef __SANITIZE_ADDRESS__
@@ -159,6 +160,11 @@ bool launch(unsigned blocks, unsigned threads, size_t shared_bytes,
     return wiped;
 }
 
+size_t atomics_made()
+{
+    return atomics;
+}
+
 void across_warp(void *operands, void (*operation)(void *const lanes[kWarp]))
 {
     Meeting &meeting = block->warps[block->running / kWarp];
@@ -240,6 +246,7 @@ u32 ballot(bool vote)
 
 void atomic_or(u32 *word, u32 bits)
 {
+    simt::atomics++;
     *word |= bits;
 }
 

@@ -14,6 +14,9 @@ namespace og::simt {
 bool launch(unsigned blocks, unsigned threads, size_t shared_bytes,
             const std::function<void()> &kernel);
 
+// How many atomic operations all launches on this thread have made.
+size_t atomics_made();
+
 // Called by all lanes of a warp; `operation` runs once and sees each lane's `operands`.
 void across_warp(void *operands, void (*operation)(void *const lanes[cuda::kWarp]));
 

@@ -74,8 +74,8 @@ struct og_connection *og_connection_open(int fd)
     if (!og_socket_adopt(&socket, fd))
         return NULL;
     /* Large and mostly untouched. On the heap, each reconnection could leave a resident hole. */
-    struct og_connection *connection = mmap(NULL, sizeof(*connection), PROT_READ | PROT_WRITE,
-                                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct og_connection *connection =
+        mmap(NULL, sizeof(*connection), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (connection == MAP_FAILED) {
         og_socket_close(&socket);
         return NULL;

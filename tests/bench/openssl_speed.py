@@ -20,7 +20,6 @@ RATES = re.compile(r"\+F2:\d+:\d+:([\d.]+):([\d.]+)")
 @dataclass(frozen=True)
 class Alone:
     signs: float
-    verifies: float
     signatures: int
 
 
@@ -80,7 +79,7 @@ def alone(rig: Rig, offload: str, bits: int, seconds: float) -> Alone:
     rates, signing = RATES.search(log), SIGNING_ENDS.search(log)
     if not rates or not signing or min(float(rates[1]), float(rates[2])) <= 0:
         raise incomplete(log)
-    return Alone(float(rates[1]), float(rates[2]), int(signing[1]))
+    return Alone(float(rates[1]), int(signing[1]))
 
 
 def together(

@@ -45,9 +45,9 @@ static bool uses_its_keys(struct og_peer *peer, size_t client)
 {
     bool right = true;
 
-    for (uint16_t id = 0; id < KEYS_EACH; id++)
+    for (uint16_t id = 0; id < (uint16_t)KEYS_EACH; id++)
         og_peer_submit(peer, id, key_of(client, id));
-    for (uint16_t id = 0; id < KEYS_EACH; id++)
+    for (uint16_t id = 0; id < (uint16_t)KEYS_EACH; id++)
         right &= og_peer_gets_result(peer, id, key_of(client, id));
     return right;
 }

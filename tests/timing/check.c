@@ -159,9 +159,9 @@ static bool read_options(int count, char **arguments)
                                           : letter == 'n' ? &options.times
                                                           : &options.leaky_times))
             return false;
-    if (optind == count)
-        return false;
     options.backend = arguments[optind];
+    if (options.backend == NULL)
+        return false;
     options.wanted = &arguments[optind + 1];
     if (options.leaky_times == 0)
         options.leaky_times = (options.times + 4) / 5;
@@ -174,7 +174,7 @@ static bool read_options(int count, char **arguments)
 
 int main(int count, char **arguments)
 {
-    if (!read_options(count, arguments)) {
+    if (!read_options(count, arguments) || options.backend == NULL) {
         fputs(usage, stderr);
         return EXIT_USAGE;
     }

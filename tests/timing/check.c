@@ -52,7 +52,7 @@ static struct {
     long bits, times, leaky_times;
     const char *backend;
     char **wanted;
-} options = {.bits = 2048, .times = 105000};
+} options;
 
 static bool is_decryption(const struct experiment *experiment)
 {
@@ -154,6 +154,8 @@ static bool names_an_experiment(const char *start)
 
 static bool read_options(int count, char **arguments)
 {
+    options.bits = 2048;
+    options.times = 105000;
     for (int letter; (letter = getopt(count, arguments, "b:n:l:")) != -1;)
         if (letter == '?' || !read_number(letter == 'b'   ? &options.bits
                                           : letter == 'n' ? &options.times

@@ -86,6 +86,8 @@ void enter(Fibre &fibre)
         getcontext(&fibre.context);
         fibre.context.uc_stack = {fibre.stack.get(), 0, kStackBytes};
         makecontext(&fibre.context, fibre_main, 0);
+        // AddressSanitizer would clear its records of this whole stack at every switch.
+        fibre.context.uc_stack = {};
         fibre.started = true;
     }
     if (kJump && _setjmp(block->resume) != 0)

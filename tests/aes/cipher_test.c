@@ -242,11 +242,9 @@ static void the_random_generator_makes_no_system_call(void)
 static void the_cpu_takes_over_from_a_killed_service_and_hands_back(void)
 {
     struct og_test_service service = {0};
-    char line[OG_SOCKET_PATH_BYTES + 16];
 
     CU_ASSERT_FATAL(og_test_service_start(&service));
-    snprintf(line, sizeof(line), "socket = %s", service.socket);
-    OSSL_LIB_CTX *library = og_library_with_gpu(line, "");
+    OSSL_LIB_CTX *library = og_library_on_socket(service.socket);
     struct og_twin twin = og_twin_started(library, 10);
 
     CU_ASSERT(og_twin_run(&twin, 4 * OG_MIB + 1));

@@ -14,7 +14,6 @@
 
 #include <openssl/async.h>
 
-#include "protocol/socket.h"
 #include "protocol/wait.h"
 #include "tests/provider/operation.h"
 #include "tests/support/keys.h"
@@ -212,10 +211,8 @@ static void call_until_stopped(enum kind kind, const char *socket)
         [ASYNC] = sign_in_jobs,
         [STREAMING] = continue_stream,
     };
-    char setting[OG_SOCKET_PATH_BYTES + 16];
 
-    snprintf(setting, sizeof(setting), "socket = %s", socket);
-    og_subject = og_library_with_gpu(setting, "");
+    og_subject = og_library_on_socket(socket);
     keys[0] = og_callers_key();
     for (size_t i = 0; i < key_count; i++)
         pairs[i] = og_pair_of(keys[i]);

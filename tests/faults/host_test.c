@@ -39,7 +39,6 @@ static bool offloads(void)
 static bool holds_in_new_program(bool (*body)(void))
 {
     int output = memfd_create("output", MFD_CLOEXEC), status = -1;
-    char setting[OG_SOCKET_PATH_BYTES + 16];
 
     fflush(NULL);
     pid_t child = fork();
@@ -47,8 +46,7 @@ static bool holds_in_new_program(bool (*body)(void))
         alarm(120);
         dup2(output, STDOUT_FILENO);
         dup2(output, STDERR_FILENO);
-        snprintf(setting, sizeof(setting), "socket = %s", service.socket);
-        og_subject = og_library_with_gpu(setting, "");
+        og_subject = og_library_on_socket(service.socket);
         pair = (struct og_pair){og_plain_key(og_reference), og_plain_key(og_subject)};
         exit(body() ? EXIT_SUCCESS : EXIT_FAILURE);
     }

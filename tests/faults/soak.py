@@ -22,7 +22,7 @@ sys.path[:0] = [str(TESTS / "bench"), str(TESTS / "bench/tls")]
 from bench_rig import MeasurementError, Record, Rig, Service  # noqa: E402
 from figures import print_table  # noqa: E402
 from tls_clients import Load, verifying  # noqa: E402
-from tls_servers import IS_ROOT, WORKER_ACCOUNT, Identity, Nginx, children  # noqa: E402
+from tls_servers import ADMIT_WORKERS, IS_ROOT, Identity, Nginx, children  # noqa: E402
 
 GROUPS = "service", "callers", "nginx"
 # Handshakes that the CPU signs while the service starts are not counted against it.
@@ -87,7 +87,7 @@ class Soak:
         self.options = options
         self.rig = Rig(options.build.resolve(), patience=180)
         self.service = Service(self.rig, options.backend)
-        self.service.command += ["--group", WORKER_ACCOUNT] * IS_ROOT
+        self.service.command += ADMIT_WORKERS
         stack.callback(self.service.stop)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         identity = Identity.make(folder, f"rsa:{options.bits[0]}")

@@ -73,6 +73,14 @@ OSSL_LIB_CTX *og_library_with_gpu(const char *gpu_lines, const char *main_lines)
                                 og_module_folder(), service.socket, gpu_lines, main_lines);
 }
 
+OSSL_LIB_CTX *og_library_on_socket(const char *socket)
+{
+    char line[OG_SOCKET_PATH_BYTES + 16];
+
+    snprintf(line, sizeof(line), "socket = %s", socket);
+    return og_library_with_gpu(line, "");
+}
+
 OSSL_LIB_CTX *og_library_without_gpu(const char *main_lines)
 {
     return og_library_from_text(COMMON_SECTIONS "[main]\nproviders = providers\n%s\n", main_lines);

@@ -35,6 +35,8 @@ const char *og_running_socket(void);
 __attribute__((format(printf, 1, 2))) OSSL_LIB_CTX *og_library_from_text(const char *format, ...);
 /* A new context like og_subject, with more lines for the gpu section and the main section. */
 OSSL_LIB_CTX *og_library_with_gpu(const char *gpu_lines, const char *main_lines);
+/* A new context like og_subject, for the service on that socket. */
+OSSL_LIB_CTX *og_library_on_socket(const char *socket);
 OSSL_LIB_CTX *og_library_without_gpu(const char *main_lines);
 
 /* NULL unless it is active. */

@@ -15,7 +15,7 @@ from typing import Any
 import pytest
 from bench_rig import Rig, Service
 from tls_clients import dial, fetch, trusting
-from tls_servers import CONF, IS_ROOT, WORKER_ACCOUNT, Identity, NotInstalledError, Server, wait_for
+from tls_servers import ADMIT_WORKERS, CONF, Identity, NotInstalledError, Server, wait_for
 
 BUILD = Path(os.environ.get("OSSL_GPU_BUILD_DIR", CONF.parent / "build")).resolve()
 FULL = "OSSL_GPU_TEST_FULL" in os.environ
@@ -25,7 +25,7 @@ TROUBLE = re.compile(r"\[(alert|emerg)\]|\[ALERT\]|FATAL|exit signal|exited on s
 class Device(Service):
     def __init__(self, backend: str) -> None:
         super().__init__(Rig(BUILD, patience=120), backend)
-        self.command += ["--group", WORKER_ACCOUNT] * IS_ROOT
+        self.command += ADMIT_WORKERS
 
     def holds(self, field: str) -> int:
         return int(self.rig.status()[field])

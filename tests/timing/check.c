@@ -176,7 +176,7 @@ static bool read_options(int count, char **arguments)
 
 int main(int count, char **arguments)
 {
-    if (!read_options(count, arguments) || options.backend == NULL) {
+    if (!read_options(count, arguments)) {
         fputs(usage, stderr);
         return EXIT_USAGE;
     }

@@ -6,7 +6,6 @@
 #include <openssl/err.h>
 #include <openssl/prov_ssl.h>
 
-#include "protocol/socket.h"
 #include "protocol/wait.h"
 #include "tests/provider/harness.h"
 #include "tests/support/keys.h"
@@ -143,13 +142,11 @@ static void call_side_by_side(const struct run *run, uint64_t seed, struct og_ti
 void og_time_decryptions(const struct og_plan *plan, struct og_timing *times, size_t count)
 {
     static struct run run;
-    char setting[OG_SOCKET_PATH_BYTES + 16];
     int half = plan->bits / 2;
     uint64_t seed = plan->seed;
 
-    snprintf(setting, sizeof(setting), "socket = %s", plan->socket);
     og_reference = og_library_without_gpu("");
-    og_subject = og_library_with_gpu(setting, "");
+    og_subject = og_library_on_socket(plan->socket);
     run.plan = plan;
     run.length = (size_t)plan->bits / 8;
     run.keys[0] =

@@ -27,8 +27,7 @@ from bench_rig import MeasurementError, Record, Rig, Service
 from figures import describe_host, print_table
 from tls_clients import Load, verifying
 from tls_servers import (
-    IS_ROOT,
-    WORKER_ACCOUNT,
+    ADMIT_WORKERS,
     Apache,
     BlockingNginx,
     Haproxy,
@@ -110,7 +109,7 @@ class Bench:
         self.rig = Rig(options.build.resolve(), patience=60)
         self.identities: dict[str, Identity] = {}
         self.service = Service(self.rig, options.backend)
-        self.service_command = self.service.command + ["--group", WORKER_ACCOUNT] * IS_ROOT
+        self.service_command = self.service.command + ADMIT_WORKERS
 
     def start_service(self, wait: str) -> Record:
         self.service.stop()

@@ -24,6 +24,8 @@ from bench_rig import MeasurementError, Rig
 CONF = Path(__file__).resolve().parents[3] / "conf"
 IS_ROOT = os.geteuid() == 0
 WORKER_ACCOUNT = "www-data"
+# Options for the service. Workers change user only when root starts them.
+ADMIT_WORKERS = ["--group", WORKER_ACCOUNT] * IS_ROOT
 SET_CHILD_SUBREAPER = 36
 Result = TypeVar("Result")
 AnyServer = TypeVar("AnyServer", bound="Server")

@@ -50,6 +50,8 @@ class PrivateKernel {
         sync_block();
         bench.warm_cache();
         halves.set_primes();
+        bench.replace_zero_operands();
+        sync_block();
 
         // One number at a time is in registers: more would spill to memory that nothing wipes.
         Number x;

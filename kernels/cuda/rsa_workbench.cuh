@@ -69,6 +69,7 @@ class Workbench {
     struct Roster {
         const u32 *keys[kOperations];
         u32 failed[kOperations];
+        u32 nonzero[kOperations]; // a secret mask
     };
 
     OG_DEVICE Workbench(const PrivateBatch &batch, u8 *roster, u8 *places)
@@ -131,6 +132,23 @@ class Workbench {
         });
     }
 
+    // Blinding leaves zero as it is, and the chip runs measurably faster on zeros. So one takes its
+    // place until recombine. The mask comes from this reading of the operand and the check from the
+    // next, so that damage to either one fails the check.
+    OG_DEVICE void replace_zero_operands() const
+    {
+        for_each<1>([&](unsigned operation, unsigned /*item*/) {
+            u32 *operand = place(operation).operand;
+            u32 any = 0;
+            OG_UNROLL_BY_16
+            for (unsigned i = 0; i < 2 * kWords; i++)
+                any |= operand[i];
+            const u32 nonzero = mask_of_bit((any | (0U - any)) >> 31);
+            operand[0] |= ~nonzero & 1;
+            roster_.nonzero[operation] = nonzero;
+        });
+    }
+
     // Leaves kWords random words in each half.
     OG_DEVICE void draw_blinding() const
     {
@@ -150,7 +168,7 @@ class Workbench {
             sum_cofactors(place(operation), i / (kWords + 2), i % (kWords + 2));
         });
         sync_block();
-        for_each<2>([&](unsigned operation, unsigned half) { carry_half(place(operation), half); });
+        for_each<2>([&](unsigned operation, unsigned half) { carry_half(operation, half); });
         sync_block();
         for_each<2 * kWords + 1>(
             [&](unsigned operation, unsigned i) { sum_products(operation, i); });
@@ -230,17 +248,20 @@ class Workbench {
     }
 
     // The last column is the sum of digit / a in units of 2^-62: how many times MA to take off.
-    OG_DEVICE void carry_half(Place &at, unsigned half) const
+    OG_DEVICE void carry_half(unsigned operation, unsigned half) const
     {
+        Place &at = place(operation);
         const u32 *minus_product =
             in_global_memory(batch_.tables.cofactor_words) + size_t{kChannels} * (kWords + 2);
         const Column fraction = at.columns[half][kWords + 1];
         const auto alpha =
             static_cast<u32>(((u64{fraction.high} << 32 | fraction.middle) + (1U << 29)) >> 30);
+        const u32 kept = roster_.nonzero[operation];
         CarryChain chain;
         OG_UNROLL_BY_16
         for (unsigned i = 0; i <= kWords; i++)
-            at.half[half][i] = chain.next(at.columns[half][i], product(alpha, minus_product[i]));
+            at.half[half][i] =
+                kept & chain.next(at.columns[half][i], product(alpha, minus_product[i]));
     }
 
     static OG_DEVICE Column &result_column(Place &at, unsigned column)

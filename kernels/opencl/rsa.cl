@@ -102,6 +102,18 @@ static void encrypt(const struct ring *ring, number result, number value, job_po
     multiply(ring, result, result, value);
 }
 
+/* Turns zero into one, and returns a mask of whether it did. */
+static limb replace_zero(const struct ring *ring, number value)
+{
+    limb any = 0;
+    for (uint i = 0; i < OWN_LIMBS(ring); i++)
+        any |= AT(value, i);
+
+    limb was_zero = mask_if_zero(or_across_team(ring, any));
+    AT(value, 0) |= was_zero & (FIRST_LIMB(ring) == 0);
+    return was_zero;
+}
+
 /* A fresh factor for this team, in Montgomery form and never zero. */
 static void draw_blinding(const struct ring *ring, number r, job_pointer job, number temporary)
 {
@@ -120,10 +132,7 @@ static void draw_blinding(const struct ring *ring, number r, job_pointer job, nu
     times_radix(ring, r, temporary);
 
     /* Zero has a real chance when one of the primes is tiny. */
-    limb any = 0;
-    for (uint i = 0; i < OWN_LIMBS(ring); i++)
-        any |= AT(r, i);
-    AT(r, 0) |= mask_if_zero(or_across_team(ring, any)) & (FIRST_LIMB(ring) == 0);
+    replace_zero(ring, r);
 }
 
 /* Two teams per operation. Each leaves x^exponent * coefficient modulo its prime. */
@@ -153,6 +162,8 @@ KERNEL private_halves(__global uchar *memory)
     read_input(&ring, value, memory, operation, 0);
     times_radix(&ring, value, temporary);
     add(&ring, u, u, value);
+    /* Blinding would leave zero as it is, and a chip may run faster on zeros. */
+    limb was_zero = replace_zero(&ring, u);
 
     /* With u = x * r^(e - 1), (u * r)^(exponent - 1) * u = x^exponent, and no inverse is needed. */
     draw_blinding(&ring, value, job, temporary);
@@ -166,7 +177,7 @@ KERNEL private_halves(__global uchar *memory)
     multiply(&ring, value, value, temporary);
     __global limb *result = half_result(memory, operation, side);
     for (uint i = 0; i < OWN_LIMBS(&ring) && team.has_task; i++)
-        result[FIRST_LIMB(&ring) + i] = AT(value, i);
+        result[FIRST_LIMB(&ring) + i] = AT(value, i) & ~was_zero;
     leave_team(&team);
 }
 

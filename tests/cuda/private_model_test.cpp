@@ -191,6 +191,56 @@ void warpgroup_kernels_match_bignum()
     warpgroup_engine_matches(std::make_integer_sequence<unsigned, kWarpgroupClasses>());
 }
 
+// Only the check, a few dozen products in several hundred, may see the zero.
+template <class Kernel>
+void zero_is_not_raised()
+{
+    const RnsBasis basis(kSizeClasses[0]);
+    const Key key(basis, og_test_key(512, 512, OG_PRIME_RANDOM, 65537, 0));
+    const Job zero = make_job(key, 1, size_t{8} * basis.size.prime_words, nullptr);
+    const og::simt::ProductCounts before = og::simt::products_made();
+
+    run_and_compare<Kernel>(basis, EngineTables(basis, Kernel::kEngine), {zero});
+    const og::simt::ProductCounts after = og::simt::products_made();
+    CU_ASSERT(5 * (after.blank - before.blank) < after.all - before.all);
+}
+
+void a_zero_operand_is_blinded()
+{
+    zero_is_not_raised<QuickKernel<0>>();
+    zero_is_not_raised<HopperBulkKernel<0>>();
+}
+
+// Erases the input between the kernel's two readings of it.
+struct ErasingChains : PairedChains {
+    static inline const PrivateBatch *batch;
+
+    template <class Halves, class... Rest>
+    static void raise(const Halves &halves, Rest &&...rest)
+    {
+        std::fill_n(const_cast<u32 *>(batch->input), 2 * Halves::kWords, 0);
+        PairedChains::raise(halves, rest...);
+    }
+};
+
+struct ErasingKernel : PrivateKernel<0, SplitEngine<0, 1>, ErasingChains, 1> {
+    static void run(const PrivateBatch &batch)
+    {
+        ErasingChains::batch = &batch;
+        PrivateKernel::run(batch);
+    }
+};
+
+void an_operand_that_turns_to_zero_fails_the_check()
+{
+    const RnsBasis basis(kSizeClasses[0]);
+    const Key key(basis, og_test_key(512, 512, OG_PRIME_RANDOM, 65537, 0));
+    Job job = make_job(key, 0, size_t{8} * basis.size.prime_words, nullptr);
+
+    job.expected.clear();
+    run_and_compare<ErasingKernel>(basis, EngineTables(basis, EngineKind::split), {job});
+}
+
 void a_damaged_key_releases_nothing()
 {
     const RnsBasis basis(kSizeClasses[0]);
@@ -295,10 +345,15 @@ void blinding_stream_is_chacha20()
 int main()
 {
     const og_test tests[] = {
-        OG_TEST(bounds_hold_for_every_class),    OG_TEST(broken_bounds_are_named),
-        OG_TEST(blinding_stream_is_chacha20),    OG_TEST(split_kernels_match_bignum),
-        OG_TEST(warpgroup_kernels_match_bignum), OG_TEST(a_damaged_key_releases_nothing),
+        OG_TEST(bounds_hold_for_every_class),
+        OG_TEST(broken_bounds_are_named),
+        OG_TEST(blinding_stream_is_chacha20),
+        OG_TEST(split_kernels_match_bignum),
+        OG_TEST(warpgroup_kernels_match_bignum),
+        OG_TEST(a_damaged_key_releases_nothing),
         OG_TEST(wiped_matrices_release_nothing),
+        OG_TEST(a_zero_operand_is_blinded),
+        OG_TEST(an_operand_that_turns_to_zero_fails_the_check),
     };
     return og_test_main("CUDA private operations on the host", tests, OG_COUNT(tests));
 }

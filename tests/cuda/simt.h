@@ -17,6 +17,12 @@ bool launch(unsigned blocks, unsigned threads, size_t shared_bytes,
 // How many atomic operations all launches on this thread have made.
 size_t atomics_made();
 
+// The same for tensor-core products, and for those among them that came to nothing but zeros.
+struct ProductCounts {
+    size_t all, blank;
+};
+ProductCounts products_made();
+
 // Called by all lanes of a warp; `operation` runs once and sees each lane's `operands`.
 void across_warp(void *operands, void (*operation)(void *const lanes[cuda::kWarp]));
 

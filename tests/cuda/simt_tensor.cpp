@@ -16,6 +16,8 @@ struct Lane {
     bool accumulate;
 };
 
+thread_local simt::ProductCounts products;
+
 const Lane &lane_at(void *const *lanes, size_t index)
 {
     return *static_cast<const Lane *>(lanes[index]);
@@ -26,6 +28,7 @@ void multiply(void *const *lanes)
     const Lane &first = lane_at(lanes, 0);
     u8 a[16][32];
     u8 b[32];
+    u32 any = 0;
 
     for (size_t lane = 0; lane < kWarp; lane++)
         for (size_t word = 0; word < 4; word++)
@@ -48,8 +51,11 @@ void multiply(void *const *lanes)
             for (size_t k = 0; k < sizeof(b); k++)
                 dot += a[row][k] * b[k];
             sum = first.accumulate ? sum + dot : dot;
+            any |= dot;
         }
     }
+    products.all++;
+    products.blank += any == 0 ? 1 : 0;
 }
 
 } // namespace
@@ -84,3 +90,8 @@ void warpgroup_mma(u32 *sums, const Words4 &a, unsigned b_offset, unsigned colum
 }
 
 } // namespace og::cuda
+
+og::simt::ProductCounts og::simt::products_made()
+{
+    return cuda::products;
+}

@@ -49,7 +49,7 @@ static void refill(struct run *run, struct cell *cell, unsigned group)
         og_subject_unload(backend, &cell->subject);
     RSA_up_ref(key);
     *cell = (struct cell){.group = group, .subject = og_subject_load(backend, key)};
-    /* The fixed operand is zero, the one value that blinding does not hide. */
+    /* The fixed operand is zero, the one value that blinding alone would not hide. */
     if (run->varies_key || group != 0)
         og_oracle_operand(&cell->subject.oracle, OG_BATCH_RSA_PRIVATE, OG_EDGE_OPERANDS, &run->seed,
                           cell->operand, sizeof(cell->operand));

@@ -2,7 +2,7 @@
 """Runs RSA of several sizes, AES and nginx while the service is killed again and again.
 
 Prints a row for each life of the service. Fails if a result is wrong or lost, if offload is slow to
-resume, or if memory or descriptors grow.
+resume, or if memory or descriptors grow. Only root gets a column for the service's descriptors.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -29,6 +29,7 @@ GROUPS = "service", "callers", "nginx"
 LEAST_NGINX_SHARE = 0.8
 # What a life may hold beyond the second, by which buffers and pools have reached their size.
 SPARE_MIB, SPARE_DESCRIPTORS = 4, 16
+LOOKS = 20
 
 
 def read_options() -> argparse.Namespace:
@@ -47,13 +48,12 @@ def read_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def holdings(pids: Iterable[int]) -> tuple[float, int]:
-    """Private resident MiB and descriptors. A caller's short-lived children are not in `pids`."""
-    kib = descriptors = 0
-    for pid in pids:
-        kib += int(re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
-        descriptors += len(list(Path(f"/proc/{pid}/fd").iterdir())) if IS_ROOT else 0
-    return kib / 1024, descriptors
+def private_mib(pid: int) -> float:
+    return int(re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def descriptors(pid: int) -> int:
+    return len(list(Path(f"/proc/{pid}/fd").iterdir()))
 
 
 @contextmanager
@@ -103,10 +103,13 @@ class Soak:
     def measure_holdings(self, service: int) -> Record:
         """The least of several looks, since work in flight holds some of each."""
         record: Record = {}
+        # The callers' own short-lived children are left out.
         groups = [service], children(self.callers), self.workers
         for name, pids in zip(GROUPS, groups, strict=True):
-            mib, descriptors = zip(*(holdings(pids) for _ in range(20)), strict=True)
-            record |= {f"{name}_mib": min(mib), f"{name}_fds": min(descriptors)}
+            record[f"{name}_mib"] = min(sum(map(private_mib, pids)) for _ in range(LOOKS))
+            # The service is not dumpable, which hides its descriptors from its own user.
+            if IS_ROOT or name != "service":
+                record[f"{name}_fds"] = min(sum(map(descriptors, pids)) for _ in range(LOOKS))
         return record
 
     def live_once(self) -> Record:
@@ -148,7 +151,7 @@ def complaints(lives: list[Record], resume_within: float) -> Iterator[str]:
             yield f"life {number} did too little of nginx's work"
     for group in GROUPS:
         for name, spare in (f"{group}_mib", SPARE_MIB), (f"{group}_fds", SPARE_DESCRIPTORS):
-            if lives[-1][name] > lives[1][name] + spare:
+            if name in lives[1] and lives[-1][name] > lives[1][name] + spare:
                 yield f"{name} grew from {lives[1][name]} to {lives[-1][name]}"
 
 

@@ -1,4 +1,7 @@
-/* The rate of libosslgpu_cuda on 1 GiB of device memory. OpenSSL checks every byte of each case. */
+/*
+ * The rate of libosslgpu_cuda on 1 GiB of device memory. OpenSSL checks every byte of each case.
+ * Last comes the rate of the bus, which bounds the cipher on host memory.
+ */
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +13,7 @@
 enum {
     BYTES = 1 << 30,
     PIECE_BYTES = 1 << 24,
+    COPY_BYTES = 1 << 28,
     /* Odd, so that repeated encryption in place leaves ciphertext. */
     REPEATS = 21,
 };
@@ -43,27 +47,61 @@ static void check(const struct rig *rig, const uint8_t *output, const uint8_t *i
     }
 }
 
-/* The destination starts as a copy of the source. */
-static void measure(const struct rig *rig, const char *name, uint8_t *output, const uint8_t *input)
+/* Events on the default stream wait for every other stream. */
+static cudaEvent_t mark(void)
 {
-    cudaEvent_t start = NULL;
-    cudaEvent_t stop = NULL;
+    cudaEvent_t event = NULL;
+
+    require(cudaEventCreate(&event));
+    require(cudaEventRecord(event, NULL));
+    return event;
+}
+
+static double gb_per_s_since(cudaEvent_t start)
+{
+    cudaEvent_t stop = mark();
     float milliseconds = 0;
 
-    require(cudaMemcpy(rig->destination, rig->source, BYTES, cudaMemcpyDeviceToDevice));
-    require(cudaEventCreate(&start));
-    require(cudaEventCreate(&stop));
-    require(cudaEventRecord(start, NULL));
-    for (int i = 0; i < REPEATS; i++)
-        require(osslgpu_cuda_aes256_ctr(rig->key, rig->job.counter, output, input, BYTES, NULL));
-    require(cudaEventRecord(stop, NULL));
     require(cudaEventSynchronize(stop));
     require(cudaEventElapsedTime(&milliseconds, start, stop));
     cudaEventDestroy(start);
     cudaEventDestroy(stop);
+    return (double)REPEATS * BYTES / milliseconds / 1e6;
+}
+
+/* The destination starts as a copy of the source. */
+static void measure(const struct rig *rig, const char *name, uint8_t *output, const uint8_t *input)
+{
+    require(cudaMemcpy(rig->destination, rig->source, BYTES, cudaMemcpyDeviceToDevice));
+    cudaEvent_t start = mark();
+    for (int i = 0; i < REPEATS; i++)
+        require(osslgpu_cuda_aes256_ctr(rig->key, rig->job.counter, output, input, BYTES, NULL));
+    double rate = gb_per_s_since(start);
 
     check(rig, output, input == output ? rig->source : input);
-    printf("%-28s %8.1f GB/s\n", name, (double)REPEATS * BYTES / milliseconds / 1e6);
+    printf("%-28s %8.1f GB/s\n", name, rate);
+}
+
+/* Plain copies in both directions at once, between buffers that no cache holds. */
+static void measure_bus(const struct rig *rig)
+{
+    uint8_t *host = NULL;
+    cudaStream_t inward = NULL;
+    cudaStream_t outward = NULL;
+
+    require(cudaMallocHost((void **)&host, 2 * (size_t)COPY_BYTES));
+    require(cudaStreamCreate(&inward));
+    require(cudaStreamCreate(&outward));
+    cudaEvent_t start = mark();
+    for (int i = 0; i < REPEATS * (BYTES / COPY_BYTES); i++) {
+        require(cudaMemcpyAsync(rig->destination, host, COPY_BYTES, cudaMemcpyDefault, inward));
+        require(cudaMemcpyAsync(host + COPY_BYTES, rig->source, COPY_BYTES, cudaMemcpyDefault,
+                                outward));
+    }
+    printf("%-28s %8.1f GB/s\n", "the bus, each way at once", gb_per_s_since(start));
+    cudaStreamDestroy(inward);
+    cudaStreamDestroy(outward);
+    cudaFreeHost(host);
 }
 
 int main(void)
@@ -85,6 +123,7 @@ int main(void)
     measure(&rig, "in place", rig.destination, rig.destination);
     measure(&rig, "keystream", rig.destination, NULL);
     measure(&rig, "unaligned", rig.destination + 1, rig.source + 7);
+    measure_bus(&rig);
 
     osslgpu_cuda_key_free(rig.key);
     cudaFree(rig.source);

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 from bench_rig import MeasurementError, Rig, Service
-from figure_sections import rate_between
+from figure_sections import rate_between, settled
 
 HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("OSSL_GPU_BUILD_DIR", HERE.parents[1] / "build")).resolve()
@@ -185,6 +185,17 @@ def test_a_steady_rate_leaves_out_the_ends():
     assert rate_between(samples, 0.9, 3.2) == 100
     with pytest.raises(MeasurementError):
         rate_between(samples, 1.9, 2.1)
+
+
+def test_only_a_close_call_is_measured_again_and_its_first_run_is_dropped():
+    def row(over_none, over_always=1.0):
+        return {"bits": 2048, "auto/none": over_none, "auto/always": over_always}
+
+    later = [row(1.0), row(0.8), row(0.9)]
+    assert settled(row(2.0), lambda: [later.pop()], 3) == row(2.0)
+    assert settled(row(1.05), lambda: [later.pop()], 3) == row(0.9) | {"runs": 3}
+    with pytest.raises(MeasurementError, match="no device"):
+        settled(row(2.0, 0.5), lambda: [{"error": "no device"}], 3)
 
 
 def test_every_figure_and_the_plot(rig, tmp_path):

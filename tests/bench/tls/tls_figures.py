@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -43,7 +44,7 @@ SECTIONS = {
     "haproxy": "HAProxy with ssl-mode-async, against ECDSA",
     "tuned": "nginx with openssl.cnf only and many workers, against ECDSA",
     "untuned": "nginx with one worker per core, against the same key without the provider",
-    "light": "the same at a light load",
+    "light": "the same at a light load, with both servers running at once",
     "apache": "Apache, against the same key without the provider",
     "python": "Python's threaded server, likewise",
 }
@@ -104,10 +105,11 @@ def idle_seconds(cores: list[int]) -> float:
 
 class Bench:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
-        self.options, self.folder = options, folder
+        self.options = options
         self.server_cores, self.load_cores = split_cores()
         self.rig = Rig(options.build.resolve(), patience=60)
-        self.identities: dict[str, Identity] = {}
+        keys = "ecdsa", *(f"rsa:{bits}" for bits in options.bits)
+        self.identities = {key: Identity.make(folder, key) for key in keys}
         self.service = Service(self.rig, options.backend)
         self.service_command = self.service.command + ADMIT_WORKERS
 
@@ -171,8 +173,6 @@ class Bench:
         }
 
     def measure(self, case: Case) -> Record:
-        if case.key not in self.identities:
-            self.identities[case.key] = Identity.make(self.folder, case.key)
         offload = self.options.offload if case.provider else ""
         row: Record = {"key": case.key, "offload": offload or "-", "workers": case.workers}
         identity = self.identities[case.key]
@@ -181,20 +181,28 @@ class Bench:
                 self.rig, identity, offload, case.workers, self.server_cores
             ) as server:
                 row |= self.observe(server, case.rate)
+            if case.rate and not case.provider:
+                # The counters meanwhile are those of the other server.
+                del row["on_device"], row["batch"]
             judge(case, row)
         except (MeasurementError, OSError) as error:
             row["error"] = str(error)
         return row
 
     def sections(self, names: list[str]) -> dict[str, list[Record]]:
-        """Cases take turns, so that the machine's drift falls on all of them alike."""
+        """Cases take turns, so that the machine's drift falls on all of them alike.
+
+        A light pair shares its turn, because its slowest handshakes are the machine's hiccups.
+        """
         pairs = {name: list(self.pairs(name)) for name in names}
         runs: dict[Case, list[Record]] = {
             case: [] for name in names for pair in pairs[name] for case in pair
         }
-        for _ in range(self.options.repeats):
-            for case, rows in runs.items():
-                rows.append(self.measure(case))
+        turns = [*((case,) for case in runs if not case.rate), *pairs.get("light", [])]
+        with ThreadPoolExecutor(2) as pool:
+            for turn in turns * self.options.repeats:
+                for case, row in zip(turn, pool.map(self.measure, turn), strict=True):
+                    runs[case].append(row)
         for baseline, case in chain(*pairs.values()):
             for reference, row in zip(runs[baseline], runs[case], strict=True):
                 if "per_second" in row:
@@ -224,7 +232,7 @@ def judge(case: Case, row: Record) -> None:
         raise MeasurementError("handshakes failed")
     if case.must_offload and row["on_device"] < LEAST_DEVICE_SHARE:
         raise MeasurementError("the CPU made too many of the signatures")
-    if not case.provider and row["on_device"] > 0:
+    if not case.provider and row.get("on_device"):
         raise MeasurementError("the baseline used the device")
     if case.key == "ecdsa" and row["server_busy"] < LEAST_BASELINE_BUSY:
         raise MeasurementError("the load did not keep the server's cores busy")
@@ -238,7 +246,7 @@ def run(bench: Bench) -> bool:
         if not results:
             # A virtual machine is slow on memory that it has not used yet, which would flatter
             # every share of the first baseline.
-            bench.measure(next(bench.pairs(options.sections[0]))[0])
+            bench.measure(replace(next(bench.pairs(options.sections[0]))[0], rate=0))
         for name, rows in bench.sections(options.sections).items():
             print(f"\n[{name}, --wait {wait}] {SECTIONS[name]}")
             results[f"{name}, --wait {wait}"] = rows

@@ -38,3 +38,5 @@ endif()
 
 og_add_pytest(bench ${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py
     ${CMAKE_CURRENT_SOURCE_DIR}/classics/test_classics.py)
+# It measures memory for the whole GPU, where other tests' services would come and go.
+set_tests_properties(bench PROPERTIES RUN_SERIAL ON)

@@ -252,7 +252,7 @@ class Sections:
             if driver > 0:
                 record |= {"driver": driver, "beyond_driver": record["total"] - driver}
             else:
-                record["error"] = "the driver's part could not be measured"
+                record["error"] = "the driver's part could not be measured: is the GPU in use?"
         return records
 
     def memory(self) -> Items:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import threading
 import time
@@ -97,6 +98,16 @@ class Service:
         if status["state"] != "ready":
             raise MeasurementError(f"ossl-gpud has no device: {status['note']}")
         return status
+
+    @contextmanager
+    def stalled(self) -> Iterator[None]:
+        """Signatures that are asked for meanwhile stay in flight."""
+        assert self.process
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def stop(self) -> None:
         if self.process is None:

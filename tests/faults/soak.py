@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from statistics import median_low
 
 TESTS = Path(__file__).resolve().parents[1]
 sys.path[:0] = [str(TESTS / "bench"), str(TESTS / "bench/tls")]
@@ -22,14 +23,17 @@ sys.path[:0] = [str(TESTS / "bench"), str(TESTS / "bench/tls")]
 from bench_rig import MeasurementError, Record, Rig, Service  # noqa: E402
 from figures import print_table  # noqa: E402
 from tls_clients import Load, verifying  # noqa: E402
-from tls_servers import ADMIT_WORKERS, IS_ROOT, Identity, Nginx, children  # noqa: E402
+from tls_servers import ADMIT_WORKERS, IS_ROOT, Identity, Nginx, children, wait_for  # noqa: E402
 
 GROUPS = "service", "callers", "nginx"
 # Handshakes that the CPU signs while the service starts are not counted against it.
 LEAST_NGINX_SHARE = 0.8
-# What a life may hold beyond the second, by which buffers and pools have reached their size.
+# What a life may hold beyond the second, by which buffers have reached their size.
 SPARE_MIB, SPARE_DESCRIPTORS = 4, 16
 LOOKS = 20
+# The most jobs that the nginx module keeps in a worker, each with its descriptors.
+JOBS_PER_WORKER = 64
+STALL_SECONDS = 0.3
 
 
 def read_options() -> argparse.Namespace:
@@ -40,7 +44,7 @@ def read_options() -> argparse.Namespace:
     add("--build", type=Path, default=TESTS.parent / "build", help="folder")
     add("--backend", choices=["auto", "cuda", "opencl"], default="auto", help="for the service")
     add("--lives", type=int, choices=range(3, 1000), metavar="N", default=15, help="3 or more")
-    add("--seconds", type=float, default=20, help="from one kill to the next")
+    add("--seconds", type=float, default=20, help="of load after each kill")
     add("--bits", type=int, nargs="+", default=[2048, 3072, 4096, 8192], help="beside 1024")
     add("--workers", type=int, default=4, help="of nginx")
     add("--rate", type=int, default=5000, help="handshakes a second")
@@ -95,24 +99,42 @@ class Soak:
         self.device = self.service.require_ready()["device"]
         self.callers, self.await_offload = stack.enter_context(calling(self.rig, options.bits))
         self.nginx = stack.enter_context(Nginx(self.rig, identity, "always", options.workers))
-        self.load = stack.enter_context(Load(self.nginx, 16 * options.workers, options.rate))
         self.visits = stack.enter_context(verifying(self.nginx, 0.1))
         self.await_offload()
         self.workers = self.nginx.serving()
+        self.fill_pools()
 
     def measure_holdings(self, service: int) -> Record:
-        """The least of several looks, since work in flight holds some of each."""
+        """Several looks, since work in flight holds some of each."""
         record: Record = {}
         # The callers' own short-lived children are left out.
         groups = [service], children(self.callers), self.workers
         for name, pids in zip(GROUPS, groups, strict=True):
             record[f"{name}_mib"] = min(sum(map(private_mib, pids)) for _ in range(LOOKS))
-            # The service is not dumpable, which hides its descriptors from its own user.
-            if IS_ROOT or name != "service":
+            if name != "service":
                 record[f"{name}_fds"] = min(sum(map(descriptors, pids)) for _ in range(LOOKS))
+            elif IS_ROOT:  # It is not dumpable, which hides its descriptors from its own user.
+                # Wakers are copies of the clients' descriptors, and are counted there.
+                looks = (descriptors(service) - self.rig.status()["wakers"] for _ in range(LOOKS))
+                record["service_fds"] = median_low(looks)
         return record
 
-    def live_once(self) -> Record:
+    def fill_pools(self) -> None:
+        """Until nginx has made all its jobs, each new peak of load would look like a leak."""
+        jobs = JOBS_PER_WORKER * self.options.workers
+        with Load(self.nginx, 2 * jobs) as burst:
+
+            def stall() -> bool:
+                with self.service.stalled():
+                    time.sleep(STALL_SECONDS)
+                time.sleep(STALL_SECONDS / 3)
+                return bool(self.rig.status()["wakers"] >= jobs)
+
+            wait_for(stall, "nginx to make all its jobs")
+            if burst.period(last=True)["failures"]:
+                raise MeasurementError("handshakes failed while the service was stopped")
+
+    def kill_and_serve(self, load: Load) -> Record:
         killed = time.monotonic()
         assert self.service.process
         self.service.process.kill()
@@ -122,9 +144,9 @@ class Soak:
         signatures = self.await_offload()
         resumed = time.monotonic()
 
-        outage, on_device = self.load.period(), self.rig.private_operations()
+        outage, on_device = load.period(), self.rig.private_operations()
         time.sleep(max(killed + self.options.seconds - resumed, self.options.seconds / 2))
-        status, period = self.rig.status(), self.load.period()
+        period, status = load.period(last=True), self.rig.status()
         signatures = self.await_offload() - signatures
         return {
             "start_s": returned - killed,
@@ -134,10 +156,18 @@ class Soak:
             # At least this many: each of the callers' signatures is taken to be on the device.
             "nginx_on_device": status["rsa_private_ops"] - on_device - signatures,
             "aes_mib": status["aes_bytes"] >> 20,
-            "failures": outage["failures"] + period["failures"] + len(self.visits.errors),
-            "faults": status["check_failures"] + status["device_failures"],
-            "workers_lost": len(self.workers - self.nginx.serving()),
-        } | self.measure_holdings(status["pid"])
+            "failures": outage["failures"] + period["failures"],
+        }
+
+    def live_once(self) -> Record:
+        with Load(self.nginx, 16 * self.options.workers, self.options.rate) as load:
+            time.sleep(self.options.seconds / 100)
+            life = self.kill_and_serve(load)
+        life["failures"] += len(self.visits.errors)
+        status = self.rig.status()
+        life["faults"] = status["check_failures"] + status["device_failures"]
+        life["workers_lost"] = len(self.workers - self.nginx.serving())
+        return life | self.measure_holdings(status["pid"])
 
 
 def complaints(lives: list[Record], resume_within: float) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import socket
 import ssl
 import struct
@@ -36,16 +35,6 @@ class Device(Service):
         before = self.rig.private_operations()
         yield
         assert self.rig.private_operations() - before == count, self.rig.status()
-
-    @contextmanager
-    def stalled(self) -> Iterator[None]:
-        """Signatures that are asked for meanwhile stay in flight."""
-        assert self.process
-        self.process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self.process.send_signal(signal.SIGCONT)
 
 
 class HalfOpen:

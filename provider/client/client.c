@@ -46,6 +46,8 @@ static void after_fork_in_child(void)
         og_ring_pool_disown(&client->activity.rings);
         og_counters_clear(&client->counters);
         memset(&client->activity, 0, sizeof(client->activity));
+        for (size_t kind = 0; kind < OG_WORK_KINDS; kind++)
+            client->quiet_strides[kind] = 0;
         for (size_t route = 0; route < OG_ROUTES; route++)
             client->shortcuts[route] = 0;
         client->abandoned_jobs = 0;

@@ -36,6 +36,8 @@ struct og_cpu_turn {
     unsigned route, weight;
 };
 
+typedef const struct og_pauser *og_pauser_finder(void);
+
 struct og_client *og_client_new(const struct og_settings *settings);
 /* Keys and wait descriptors that outlive this call keep what they need. */
 void og_client_free(struct og_client *client);
@@ -53,9 +55,10 @@ void og_rsa_key_free(struct og_rsa_key *key);
  * One raw operation on RSA_size big-endian bytes. The input is below the modulus and may be the
  * same buffer as the output. True: the device has answered. False: the output is untouched, and the
  * caller computes the answer on the CPU and then calls og_rsa_cpu_finished, which times it.
+ * `find_pauser` is NULL, or returns NULL, for a caller that cannot pause.
  */
 bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation, const uint8_t *input,
-                    uint8_t *output, const struct og_pauser *pauser, struct og_cpu_turn *turn);
+                    uint8_t *output, og_pauser_finder *find_pauser, struct og_cpu_turn *turn);
 void og_rsa_cpu_finished(struct og_rsa_key *key, const struct og_cpu_turn *turn);
 
 #endif

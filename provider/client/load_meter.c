@@ -33,3 +33,8 @@ bool og_load_meter_is_sustained(struct og_load_meter *meter, uint64_t now_ns)
     drain(meter, now_ns);
     return meter->sustained;
 }
+
+bool og_load_meter_is_quiet(const struct og_load_meter *meter)
+{
+    return !meter->sustained && meter->level_ns < MARK_NS / 2;
+}

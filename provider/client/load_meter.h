@@ -15,5 +15,7 @@ struct og_load_meter {
 /* `work_ns` is what the operation took, or would have taken, on the CPU. */
 void og_load_meter_add(struct og_load_meter *meter, uint64_t work_ns, uint64_t now_ns);
 bool og_load_meter_is_sustained(struct og_load_meter *meter, uint64_t now_ns);
+/* Whether the load, when last looked at, was too far from sustained to need watching closely. */
+bool og_load_meter_is_quiet(const struct og_load_meter *meter);
 
 #endif

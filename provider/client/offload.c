@@ -17,6 +17,9 @@ enum {
     /*
      * A route's shortcut is 0, or stride << 8 | reason while its work goes to the CPU. Then all but
      * one operation in `stride` are only counted, with no lock and no clock.
+     *
+     * A quiet stride is 0, or the same for both routes of a kind of work while the load is quiet.
+     * Such a caller's caches are cold, and just asking whether it can pause would cost it 1%.
      */
     STRIDE_SHIFT = 8,
 };
@@ -55,10 +58,11 @@ static bool is_picked_for_timing(struct caller *caller, unsigned stride)
     return ((caller->random >> 24) & (stride - 1)) == 0;
 }
 
-static void set_shortcut(struct og_client *client, unsigned route, uint32_t shortcut)
+/* Every thread reads these, so a needless store would take the cache line from all of them. */
+static void set_hint(_Atomic uint32_t *hint, uint32_t value)
 {
-    if (atomic_load_explicit(&client->shortcuts[route], memory_order_relaxed) != shortcut)
-        atomic_store_explicit(&client->shortcuts[route], shortcut, memory_order_relaxed);
+    if (atomic_load_explicit(hint, memory_order_relaxed) != value)
+        atomic_store_explicit(hint, value, memory_order_relaxed);
 }
 
 /* Whether the route and the service are for the device, whatever the key. Needs og_lock. */
@@ -75,10 +79,11 @@ static struct og_readiness check_route(struct og_client *client, unsigned index,
         if (readiness.state == OG_READY && og_route_choose(route, now_ns) == OG_SIDE_CPU)
             readiness = (struct og_readiness){OG_NOT_READY, OG_CPU_QUICKER};
     }
-    set_shortcut(client, index,
-                 readiness.state == OG_READY
-                     ? 0
-                     : og_route_stride(route) << STRIDE_SHIFT | readiness.reason);
+    bool quiet = og_load_meter_is_quiet(&client->activity.load);
+    unsigned stride = og_route_stride(route, quiet);
+    set_hint(&client->quiet_strides[index / 2], quiet ? stride : 0);
+    set_hint(&client->shortcuts[index],
+             readiness.state == OG_READY || quiet ? 0 : stride << STRIDE_SHIFT | readiness.reason);
     return readiness;
 }
 
@@ -210,10 +215,13 @@ __attribute__((noinline)) static bool decide(struct og_rsa_key *key, const uint8
 }
 
 bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation, const uint8_t *input,
-                    uint8_t *output, const struct og_pauser *pauser, struct og_cpu_turn *turn)
+                    uint8_t *output, og_pauser_finder *find_pauser, struct og_cpu_turn *turn)
 {
     struct og_client *client = key->client;
     struct caller *caller = identify_caller();
+    unsigned kind = operation * OG_SIZE_BUCKETS + key->size_bucket;
+    uint32_t quiet_stride =
+        atomic_load_explicit(&client->quiet_strides[kind], memory_order_relaxed);
     enum og_cpu_reason reason = OG_CPU_OFFLOAD_OFF;
 
     *turn = (struct og_cpu_turn){.operation = operation, .weight = 1};
@@ -223,16 +231,20 @@ bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation, const u
     }
     if (client->settings.offload != OG_OFFLOAD_NEVER)
         reason = atomic_load_explicit(&key->copies[operation].obstacle, memory_order_relaxed);
+    if (reason == OG_CPU_REASONS && quiet_stride != 0 &&
+        !is_picked_for_timing(caller, quiet_stride))
+        reason = OG_CPU_SMALL_LOAD;
 
     if (reason == OG_CPU_REASONS) {
-        if (pauser != NULL && client->abandoned_jobs >= OG_MOST_ABANDONED_JOBS)
-            pauser = NULL;
-        turn->route = (operation * OG_SIZE_BUCKETS + key->size_bucket) * 2 + (pauser != NULL);
+        bool may_pause = find_pauser != NULL && client->abandoned_jobs < OG_MOST_ABANDONED_JOBS;
+        const struct og_pauser *pauser = may_pause ? find_pauser() : NULL;
+        turn->route = kind * 2 + (pauser != NULL);
 
         uint32_t shortcut =
             atomic_load_explicit(&client->shortcuts[turn->route], memory_order_relaxed);
-        turn->weight = shortcut == 0 ? 1 : shortcut >> STRIDE_SHIFT;
-        if (is_picked_for_timing(caller, turn->weight))
+        uint32_t stride = shortcut == 0 ? 1 : shortcut >> STRIDE_SHIFT;
+        turn->weight = quiet_stride != 0 ? quiet_stride : stride;
+        if (quiet_stride != 0 || is_picked_for_timing(caller, stride))
             return decide(key, input, output, pauser, caller->lane, turn);
         reason = shortcut % (1 << STRIDE_SHIFT);
     }

@@ -10,6 +10,8 @@
 #define SMALLEST_DEBT_NS (64 * OG_NS_PER_MS)
 /* Timing an operation costs about 150 ns, which this much work dilutes to nothing. */
 #define WORK_PER_TIMING_NS (128 * OG_NS_PER_US)
+/* After an idle spell it costs 7 us, in cache misses. Stays below the load meter's largest step. */
+#define QUIET_WORK_PER_TIMING_NS (4 * OG_NS_PER_MS)
 /* Below this, sleeping and waking cost too much of what a blocking caller would save. */
 #define WORTH_A_SLEEP_NS (80 * OG_NS_PER_US)
 
@@ -317,8 +319,9 @@ void og_route_add_device(struct og_route *route, const struct og_device_sample *
         continue_serving(route, waited_ns / sample->in_flight, sample->finished_ns);
 }
 
-unsigned og_route_stride(const struct og_route *route)
+unsigned og_route_stride(const struct og_route *route, bool quiet)
 {
+    uint64_t work_ns = quiet ? QUIET_WORK_PER_TIMING_NS : WORK_PER_TIMING_NS;
     uint64_t fastest_ns = route->cpu_fastest_ns;
     unsigned stride = 1;
 
@@ -326,8 +329,7 @@ unsigned og_route_stride(const struct og_route *route)
         return 1;
     if (fastest_ns == 0)
         fastest_ns = route->window.fastest_ns;
-    while (fastest_ns != 0 && stride < LARGEST_STRIDE &&
-           fastest_ns * stride * 2 <= WORK_PER_TIMING_NS)
+    while (fastest_ns != 0 && stride < LARGEST_STRIDE && fastest_ns * stride * 2 <= work_ns)
         stride *= 2;
     return stride;
 }

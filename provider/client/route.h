@@ -63,7 +63,10 @@ enum og_side og_route_choose(struct og_route *route, uint64_t now_ns);
 void og_route_add_cpu(struct og_route *route, const struct og_cpu_sample *sample);
 void og_route_add_device(struct og_route *route, const struct og_device_sample *sample);
 
-/* While the CPU works, one operation in this many needs timing. A power of two, at most 128. */
-unsigned og_route_stride(const struct og_route *route);
+/*
+ * While the CPU works, one operation in this many needs timing. A power of two, at most 128.
+ * `quiet` is the load meter's.
+ */
+unsigned og_route_stride(const struct og_route *route, bool quiet);
 
 #endif

@@ -10,8 +10,9 @@
 #include "client/route.h"
 
 enum {
-    /* By operation, key size, and whether the caller can pause. */
-    OG_ROUTES = OG_OPERATIONS * OG_SIZE_BUCKETS * 2,
+    OG_WORK_KINDS = OG_OPERATIONS * OG_SIZE_BUCKETS,
+    /* For each kind of work, one for callers that block and then one for those that can pause. */
+    OG_ROUTES = OG_WORK_KINDS * 2,
     /* OpenSSL never frees a job that is not resumed, and remote peers can cause that at will. */
     OG_MOST_ABANDONED_JOBS = 2048,
 };
@@ -39,7 +40,9 @@ struct og_activity {
 struct og_client {
     /* Read without the lock. */
     struct og_settings settings;
-    _Atomic uint32_t shortcuts[OG_ROUTES]; /* see offload.c */
+    /* See offload.c for these two. */
+    _Atomic uint32_t quiet_strides[OG_WORK_KINDS];
+    _Atomic uint32_t shortcuts[OG_ROUTES];
     _Atomic uint64_t abandoned_jobs;
 
     alignas(OG_CACHE_LINE) _Atomic unsigned references;

@@ -49,7 +49,7 @@ static bool offload_or_call_stock(const struct og_key *key, enum og_operation op
     struct og_cpu_turn turn;
     bool offered = block != NULL && og_key_is_below_modulus(key, block);
 
-    if (offered && og_rsa_offload(key->offload, operation, block, output, og_async_pauser(), &turn))
+    if (offered && og_rsa_offload(key->offload, operation, block, output, og_async_pauser, &turn))
         return true;
     *result = call_stock(call);
     if (offered)

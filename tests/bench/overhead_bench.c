@@ -17,6 +17,8 @@ enum {
     MOST_ROUNDS = 4096,
     /* With an operation of 0.5 ms for each side after each pause, under 2% of a core. */
     SMALL_LOAD_PAUSE_US = 20000,
+    /* Enough that the median round includes one of the few operations that the provider times. */
+    SMALL_LOAD_TURNS = 8,
 };
 
 struct side {
@@ -30,6 +32,7 @@ struct load {
     bool signs;
     unsigned burst;
     unsigned pause_us;
+    unsigned turns; /* of each side in a round */
 };
 
 static const uint8_t digest[DIGEST_BYTES] = {1, 2, 3};
@@ -108,15 +111,16 @@ static void measure(const struct load *load, const char *settings, double second
     size_t rounds = 0;
 
     do {
-        double times[2];
-        for (size_t turn = 0; turn < 2; turn++)
-            times[(turn + rounds) % 2] = time_burst(&sides[(turn + rounds) % 2], load);
+        double times[2] = {0};
+        for (size_t turn = 0; turn < (size_t)2 * load->turns; turn++)
+            times[(turn + rounds) % 2] += time_burst(&sides[(turn + rounds) % 2], load);
         ratios[rounds++] = times[0] / times[1];
     } while (rounds < MOST_ROUNDS && og_now_ns() < end_ns);
 
     verify(&sides[0], sides[1].signature);
     struct og_work work = og_work_so_far(sides[1].library);
-    require(work.cpu > rounds * load->burst && work.device_private + work.device_public == 0,
+    require(work.cpu > rounds * load->turns * load->burst &&
+                work.device_private + work.device_public == 0,
             "the provider did not do all of this on the CPU");
     qsort(ratios, rounds, sizeof(*ratios), ascending);
     printf("{\"operation\": \"%s\", \"ratio\": %.3f, \"lower_quartile\": %.3f, "
@@ -138,8 +142,9 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
     const struct load loads[] = {
-        {true, small ? 1 : 2, small ? SMALL_LOAD_PAUSE_US : 0},
-        {false, 50, 0},
+        small ? (struct load){true, 1, SMALL_LOAD_PAUSE_US, SMALL_LOAD_TURNS}
+              : (struct load){true, 2, 0, 1},
+        {false, 50, 0, 1},
     };
 
     og_forget_overrides();

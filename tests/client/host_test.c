@@ -64,6 +64,31 @@ static void a_small_load_makes_no_system_call(void)
     og_rig_close(&rig);
 }
 
+static unsigned pauser_searches;
+
+static const struct og_pauser *find_no_pauser(void)
+{
+    pauser_searches++;
+    return NULL;
+}
+
+static void a_small_load_is_counted_but_seldom_examined(void)
+{
+    const unsigned operations = 1000;
+    uint8_t block[OG_NUMBER_BYTES] = {0};
+    struct og_cpu_turn turn;
+
+    og_rig_start(&rig, OG_OFFLOAD_AUTO);
+    for (unsigned i = 0; i < operations; i++) {
+        CU_ASSERT_FALSE(
+            og_rsa_offload(rig.key, OG_RSA_PRIVATE, block, block, find_no_pauser, &turn));
+        og_rsa_cpu_finished(rig.key, &turn);
+    }
+    CU_ASSERT_EQUAL(og_rig_counts(&rig).cpu_by_reason[OG_CPU_SMALL_LOAD], operations);
+    CU_ASSERT(pauser_searches > 0 && pauser_searches < operations / 10);
+    og_rig_close(&rig);
+}
+
 static bool count_from_zero_and_sign(struct og_rig *host)
 {
     return og_rig_counts(host).device[OG_RSA_PRIVATE] == 0 && og_rig_sign(host) == OG_ON_DEVICE &&
@@ -304,6 +329,7 @@ int main(void)
 {
     static const struct og_test tests[] = {
         OG_TEST(a_small_load_makes_no_system_call),
+        OG_TEST(a_small_load_is_counted_but_seldom_examined),
         OG_TEST(children_forked_amid_signing_get_their_own_connection),
         OG_TEST(a_child_neither_inherits_nor_disturbs_the_connection),
         OG_TEST(a_key_outlives_its_client),

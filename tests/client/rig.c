@@ -95,7 +95,7 @@ enum og_outcome og_rig_operate(const struct og_rig *rig, enum og_operation opera
     input[0] = 0;
     memset(output, UNTOUCHED, length);
     errno = EDOM;
-    bool answered = og_rsa_offload(rig->key, operation, input, output, og_async_pauser(), &turn);
+    bool answered = og_rsa_offload(rig->key, operation, input, output, og_async_pauser, &turn);
     if (errno != EDOM || ERR_peek_error() != 0)
         return OG_WRONG;
     if (answered)

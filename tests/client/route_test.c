@@ -51,8 +51,9 @@ static uint64_t jitter(uint64_t ns)
 
 static void work_on_cpu(const struct world *world)
 {
-    struct og_cpu_sample sample = {
-        .started_ns = run.now_ns, .weight = og_route_stride(&run.route), .gap_ns = world->host_ns};
+    struct og_cpu_sample sample = {.started_ns = run.now_ns,
+                                   .weight = og_route_stride(&run.route, false),
+                                   .gap_ns = world->host_ns};
 
     bool sibling_rests = world->shares_core && og_test_random(&run.seed) % 16 == 0;
     run.now_ns += jitter(sibling_rests ? world->cpu_ns * 6 / 10 : world->cpu_ns);
@@ -309,6 +310,42 @@ static void only_sustained_load_is_noticed(void)
     CU_ASSERT_FALSE(og_load_meter_is_sustained(&busy, 4 * SECOND));
 }
 
+/* The same, with operations timed at random and as seldom as the client times them. */
+static uint64_t feed_samples(uint64_t work_ns, uint64_t period_ns, int count, int *timed)
+{
+    const struct og_route route = {.cpu_fastest_ns = work_ns};
+    struct og_load_meter meter = {0};
+    unsigned stride = 1;
+
+    *timed = 0;
+    for (int i = 1; i <= count; i++) {
+        if (og_test_random(&run.seed) % stride != 0)
+            continue;
+        if (og_load_meter_is_sustained(&meter, i * period_ns))
+            return i * period_ns;
+        unsigned weight = stride;
+        stride = og_route_stride(&route, og_load_meter_is_quiet(&meter));
+        og_load_meter_add(&meter, work_ns * weight, i * period_ns);
+        ++*timed;
+    }
+    return 0;
+}
+
+static void seldom_timing_neither_invents_nor_misses_a_load(void)
+{
+    int timed;
+
+    run.seed = 1;
+    for (uint64_t work_ns = 20 * US; work_ns < MS; work_ns += work_ns / 4) {
+        CU_ASSERT_EQUAL(feed_samples(work_ns, 50 * work_ns, 100000, &timed), 0);
+        CU_ASSERT(timed < 100000 / 3);
+        CU_ASSERT_NOT_EQUAL(feed_samples(work_ns, 20 * work_ns, 100000, &timed), 0);
+
+        uint64_t noticed_ns = feed_samples(work_ns, work_ns, 100000, &timed);
+        CU_ASSERT(noticed_ns > 10 * MS && noticed_ns < 100 * MS);
+    }
+}
+
 int main(void)
 {
     static const struct og_test tests[] = {
@@ -325,6 +362,7 @@ int main(void)
         OG_TEST(the_choice_follows_changes),
         OG_TEST(one_hiccup_does_not_unseat_the_device),
         OG_TEST(only_sustained_load_is_noticed),
+        OG_TEST(seldom_timing_neither_invents_nor_misses_a_load),
     };
 
     return og_test_main("client route", tests, OG_COUNT(tests));

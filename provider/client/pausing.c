@@ -107,11 +107,14 @@ static void block_instead(struct wait *wait)
     struct pollfd fire = {waker->fd, POLLIN, 0};
 
     og_sleepers_tidy(pending->client, pending->lane);
+    if (!og_slot_is_done(pending->slot))
+        og_sleeper_postpone(waker, wait->sleeper);
     og_block_until_settled(pending);
     wait->now_ns = og_now_ns();
     if (og_sleeper_leave(waker, wait->sleeper, expects_fire(pending)))
         return;
-    poll(&fire, 1, FIRE_PATIENCE_MS);
+    if (poll(&fire, 1, FIRE_PATIENCE_MS) <= 0)
+        og_waker_recall(waker);
     og_sleeper_leave(waker, wait->sleeper, false);
 }
 

@@ -8,6 +8,7 @@
 #include "protocol/wait.h"
 
 #define TICK_NS (4 * OG_NS_PER_MS)
+#define DAY_NS (86400 * OG_NS_PER_S)
 
 enum {
     DISARMED = 0,
@@ -106,6 +107,14 @@ void og_sleeper_stay(struct og_waker *waker, struct og_sleeper *sleeper)
     /* A timer that has gone off and is unreadable has been read by the host. */
     if (round_is_over(waker) && (is_readable(waker) || !is_armed(waker)))
         reset_timer(waker);
+    pthread_mutex_unlock(&waker->mutex);
+}
+
+void og_sleeper_postpone(struct og_waker *waker, struct og_sleeper *sleeper)
+{
+    pthread_mutex_lock(&waker->mutex);
+    sleeper->wake_ns += DAY_NS;
+    reset_timer(waker);
     pthread_mutex_unlock(&waker->mutex);
 }
 

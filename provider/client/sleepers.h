@@ -19,6 +19,9 @@ void og_sleeper_join(struct og_waker *waker, struct og_sleeper *sleeper);
 /* Before pausing again. */
 void og_sleeper_stay(struct og_waker *waker, struct og_sleeper *sleeper);
 
+/* Before blocking, which needs no timer: one that ran out would pass for the service's fire. */
+void og_sleeper_postpone(struct og_waker *waker, struct og_sleeper *sleeper);
+
 /*
  * The last to leave disarms the descriptor, so that a finished job's stays unreadable. The service
  * fires after it answers: a last one that `expects_fire` and is ahead of it is refused, and pauses.

@@ -235,6 +235,19 @@ static void a_blocked_pause_sleeps_instead_of_spinning(void)
     finish(2, 0);
 }
 
+static void a_late_fire_does_not_outlive_a_job_that_blocked(void)
+{
+    start_with_one_job(OG_OFFLOAD_ALWAYS, 1);
+    CU_ASSERT(og_signers_run(&signer, 1));
+    rig.fake->holds_answers = true;
+    rig.fake->holds_fires = true;
+    CU_ASSERT(og_holds_in_threads(sign_with_pausing_blocked, &rig, 1, answer_after_a_while));
+    CU_ASSERT(og_fake_reaches(&rig.fake->wakers_dropped, 1));
+    rig.fake->holds_fires = false;
+    CU_ASSERT_FALSE(og_is_readable(og_signer_fd(&signer), PAST_THE_TIMER_MS));
+    finish(2, 0);
+}
+
 static int never_called(void *argument)
 {
     (void)argument;
@@ -400,6 +413,7 @@ int main(void)
         OG_TEST(a_killed_service_wakes_the_job),
         OG_TEST(a_job_that_never_pauses_leaves_no_descriptor),
         OG_TEST(a_blocked_pause_sleeps_instead_of_spinning),
+        OG_TEST(a_late_fire_does_not_outlive_a_job_that_blocked),
         OG_TEST(a_wait_context_with_a_callback_blocks),
         OG_TEST(abandoned_jobs_leave_nothing_and_are_bounded),
         OG_TEST(a_job_paused_across_fork_finishes_on_both_sides),

@@ -1,6 +1,3 @@
-// The fortified longjmp refuses to change stacks, and swapcontext makes a system call each time.
-#undef _FORTIFY_SOURCE
-
 #include "tests/cuda/simt.h"
 
 #include <algorithm>
@@ -10,6 +7,8 @@
 #include <memory>
 #include <vector>
 
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <ucontext.h>
 
 namespace og::simt {
@@ -48,28 +47,23 @@ struct Block {
     std::vector<Meeting> warps;
     Meeting barrier;
     std::vector<SharedLine> shared;
-    ucontext_t context{};
     jmp_buf resume{};
 };
 
 thread_local Block *block = nullptr;
 thread_local size_t atomics = 0;
 
-// AddressSanitizer follows swapcontext, but not a longjmp between stacks.
-#ifdef __SANITIZE_ADDRESS__
-constexpr bool kJump = false;
-#else
-constexpr bool kJump = true;
-#endif
+// swapcontext makes a system call each time, and both the fortified longjmp and AddressSanitizer's
+// take a jump for the unwinding of one stack. The C library's own only changes registers.
+const auto jump = reinterpret_cast<void (*)(jmp_buf, int)>(
+    dlsym(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), "_longjmp"));
 
 // NOLINTBEGIN(cert-err52-cpp): no destructor is skipped, since every stack is resumed.
 void yield()
 {
     Fibre &fibre = block->fibres[block->running];
-    if (!kJump)
-        swapcontext(&fibre.context, &block->context);
-    else if (_setjmp(fibre.resume) == 0)
-        _longjmp(block->resume, 1);
+    if (_setjmp(fibre.resume) == 0)
+        jump(block->resume, 1);
 }
 
 void fibre_main()
@@ -81,20 +75,15 @@ void fibre_main()
 
 void enter(Fibre &fibre)
 {
-    const bool fresh = !fibre.started;
-    if (fresh) {
-        getcontext(&fibre.context);
-        fibre.context.uc_stack = {fibre.stack.get(), 0, kStackBytes};
-        makecontext(&fibre.context, fibre_main, 0);
-        // AddressSanitizer would clear its records of this whole stack at every switch.
-        fibre.context.uc_stack = {};
-        fibre.started = true;
-    }
-    if (kJump && _setjmp(block->resume) != 0)
+    if (_setjmp(block->resume) != 0)
         return;
-    if (kJump && !fresh)
-        _longjmp(fibre.resume, 1);
-    swapcontext(&block->context, &fibre.context);
+    if (fibre.started)
+        jump(fibre.resume, 1);
+    fibre.started = true;
+    getcontext(&fibre.context);
+    fibre.context.uc_stack = {fibre.stack.get(), 0, kStackBytes};
+    makecontext(&fibre.context, fibre_main, 0);
+    setcontext(&fibre.context);
 }
 // NOLINTEND(cert-err52-cpp)
 

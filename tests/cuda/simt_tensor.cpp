@@ -23,6 +23,16 @@ const Lane &lane_at(void *const *lanes, size_t index)
     return *static_cast<const Lane *>(lanes[index]);
 }
 
+// Sanitizers would spend most of a test here, where the types bound every index and the sum.
+__attribute__((no_sanitize("address", "undefined"))) u32 dot_product(const u8 (&row)[32],
+                                                                     const u8 (&column)[32])
+{
+    u32 dot = 0;
+    for (size_t k = 0; k < sizeof(row); k++)
+        dot += row[k] * column[k];
+    return dot;
+}
+
 void multiply(void *const *lanes)
 {
     const Lane &first = lane_at(lanes, 0);
@@ -47,9 +57,7 @@ void multiply(void *const *lanes)
         for (size_t row = 0; row < 16; row++) {
             const Lane &owner = lane_at(lanes, row % 8 * 4 + column % 8 / 2);
             u32 &sum = owner.sums[column / 8 * 4 + row / 8 * 2 + column % 2];
-            u32 dot = 0;
-            for (size_t k = 0; k < sizeof(b); k++)
-                dot += a[row][k] * b[k];
+            const u32 dot = dot_product(a[row], b);
             sum = first.accumulate ? sum + dot : dot;
             any |= dot;
         }

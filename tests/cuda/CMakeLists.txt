@@ -1,5 +1,6 @@
 add_library(og_simt STATIC simt.cpp simt_tensor.cpp)
 target_link_libraries(og_simt PRIVATE ${CMAKE_DL_LIBS})
+# The models spend their time here, so it keeps -O3 where a sanitizer build lowers the rest.
 target_compile_options(og_simt PRIVATE -O3)
 
 og_add_test(cuda_private_model SOURCES private_model_test.cpp LIBRARIES og_cuda_setup og_simt)

@@ -148,7 +148,7 @@ void matches_bignum(unsigned count, unsigned block_operations = Kernel::kOperati
 
 // Each run models a whole block for over a thousand products, so the larger classes are slow.
 #ifdef __SANITIZE_ADDRESS__
-constexpr unsigned kQuickClasses = 1; // it is several times slower again
+constexpr unsigned kQuickClasses = 1; // AddressSanitizer makes each run several times slower
 #else
 constexpr unsigned kQuickClasses = 2;
 #endif

@@ -26,7 +26,8 @@ enum {
 /* The groups lie mixed in one table, so that none has memory or cache lines to itself. */
 struct ciphertext {
     enum group group;
-    uint8_t message[PREMASTER_BYTES];
+    size_t message_length;
+    uint8_t message[OG_BACKEND_NUMBER_BYTES];
     uint8_t bytes[OG_BACKEND_NUMBER_BYTES];
 };
 
@@ -61,7 +62,7 @@ static void encrypt(const struct run *run, struct ciphertext *made, uint64_t *se
     size_t length = sizeof(made->bytes);
     bool valid = made->group == VALID;
 
-    og_test_random_bytes(seed, made->message, sizeof(made->message));
+    og_test_random_bytes(seed, made->message, run->length);
     made->message[0] = made->message[1] = TLS1_2_VERSION & 0xff;
     og_test_random_bytes(seed, number, run->length);
     number[0] = number[0] % 127 + 1;
@@ -70,14 +71,14 @@ static void encrypt(const struct run *run, struct ciphertext *made, uint64_t *se
     og_insist(EVP_PKEY_encrypt_init(context) == 1 &&
                   EVP_PKEY_CTX_set_rsa_padding(context, valid ? padding : RSA_NO_PADDING) == 1 &&
                   EVP_PKEY_encrypt(context, made->bytes, &length, valid ? made->message : number,
-                                   valid ? sizeof(made->message) : run->length) == 1,
+                                   valid ? made->message_length : run->length) == 1,
               "OpenSSL cannot encrypt");
     EVP_PKEY_CTX_free(context);
 }
 
-static EVP_PKEY_CTX *open_decryption(EVP_PKEY *key, int padding)
+static EVP_PKEY_CTX *open_decryption(OSSL_LIB_CTX *library, EVP_PKEY *key, int padding)
 {
-    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_pkey(og_subject, key, NULL);
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_pkey(library, key, NULL);
     unsigned version = TLS1_2_VERSION;
     const OSSL_PARAM settings[] = {
         OSSL_PARAM_int(OSSL_ASYM_CIPHER_PARAM_PAD_MODE, &padding),
@@ -89,12 +90,42 @@ static EVP_PKEY_CTX *open_decryption(EVP_PKEY *key, int padding)
     return context;
 }
 
+/*
+ * With implicit rejection, OpenSSL answers bad PKCS#1 v1.5 padding with a made-up message, and
+ * takes time by the length that it returns. The caller is given that length, so it is no secret,
+ * and valid messages must have the same lengths or the groups would differ by that alone.
+ */
+static size_t answer_length(const struct run *run, const struct ciphertext *invalid)
+{
+    EVP_PKEY *key = run->keys[key_index(run, invalid->group)].reference;
+    EVP_PKEY_CTX *context = open_decryption(og_reference, key, run->plan->variant);
+    uint8_t plain[OG_BACKEND_NUMBER_BYTES];
+    size_t length = sizeof(plain);
+    bool answered = EVP_PKEY_decrypt(context, plain, &length, invalid->bytes, run->length) == 1;
+
+    ERR_clear_error();
+    EVP_PKEY_CTX_free(context);
+    return answered ? length : PREMASTER_BYTES;
+}
+
+static void encrypt_one_of_each(const struct run *run, struct ciphertext made[GROUPS],
+                                uint64_t *seed)
+{
+    for (enum group group = VALID; group < GROUPS; group++)
+        made[group] = (struct ciphertext){.group = group, .message_length = PREMASTER_BYTES};
+    encrypt(run, &made[INVALID], seed);
+    encrypt(run, &made[LEADING_ZEROS], seed);
+    made[VALID].message_length = answer_length(run, &made[INVALID]);
+    encrypt(run, &made[VALID], seed);
+}
+
 static void *call(void *argument)
 {
     struct caller *caller = argument;
     const struct run *run = caller->run;
-    EVP_PKEY_CTX *contexts[] = {open_decryption(run->keys[0].subject, run->plan->variant),
-                                open_decryption(run->keys[1].subject, run->plan->variant)};
+    EVP_PKEY_CTX *contexts[] = {
+        open_decryption(og_subject, run->keys[0].subject, run->plan->variant),
+        open_decryption(og_subject, run->keys[1].subject, run->plan->variant)};
     uint8_t plain[OG_BACKEND_NUMBER_BYTES];
 
     for (size_t i = 0; i < caller->count; i++) {
@@ -102,12 +133,12 @@ static void *call(void *argument)
         EVP_PKEY_CTX *context = contexts[key_index(run, sent.group)];
         size_t length = sizeof(plain);
 
-        memset(plain, 0, sizeof(sent.message));
+        memset(plain, 0, run->length);
         uint64_t began_ns = og_now_ns();
         int status = EVP_PKEY_decrypt(context, plain, &length, sent.bytes, run->length);
         caller->times[i] = (struct og_timing){og_now_ns() - began_ns, sent.group};
 
-        bool recovered = status == 1 && length == sizeof(sent.message) &&
+        bool recovered = status == 1 && length == sent.message_length &&
                          memcmp(plain, sent.message, length) == 0;
         og_insist(recovered == (sent.group == VALID), "a result is wrong");
         ERR_clear_error();
@@ -152,10 +183,8 @@ void og_time_decryptions(const struct og_plan *plan, struct og_timing *times, si
     run.keys[0] =
         og_pair_of(og_test_key(half, half, OG_PRIME_RANDOM, plan->leaky ? OG_LEAKY_E : RSA_F4, 0));
     run.keys[1] = og_pair_of(og_test_key(half, half, OG_PRIME_RANDOM, RSA_F4, 0));
-    for (size_t i = 0; i < CIPHERTEXTS; i++) {
-        run.ciphertexts[i].group = i % GROUPS;
-        encrypt(&run, &run.ciphertexts[i], &seed);
-    }
+    for (size_t i = 0; i < CIPHERTEXTS; i += GROUPS)
+        encrypt_one_of_each(&run, &run.ciphertexts[i], &seed);
 
     call_side_by_side(&run, seed, times, count);
     og_pair_free(run.keys[0]);

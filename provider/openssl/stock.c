@@ -81,7 +81,8 @@ static OSSL_DISPATCH *add(struct offer *offer, const OSSL_ALGORITHM *original)
     OSSL_DISPATCH *functions = offer->functions[offer->count++];
 
     *algorithm = *original;
-    algorithm->property_definition = "provider=gpu";
+    /* A query that names `provider`, as "provider!=fips" does, overrides "?provider=gpu". */
+    algorithm->property_definition = "provider=gpu,ossl.gpu=yes";
     algorithm->implementation = functions;
     return functions;
 }

@@ -68,7 +68,7 @@ OSSL_LIB_CTX *og_library_with_gpu(const char *gpu_lines, const char *main_lines)
                                 "gpu = gpu\n"
                                 "[gpu]\nactivate = 1\nmodule = %s/gpu.so\nsocket = %s\n"
                                 "offload = always\nautostart = no\n%s\n"
-                                "[algorithms]\ndefault_properties = ?provider=gpu\n"
+                                "[algorithms]\ndefault_properties = ?ossl.gpu=yes\n"
                                 "[main]\nproviders = providers\nalg_section = algorithms\n%s\n",
                                 og_module_folder(), service.socket, gpu_lines, main_lines);
 }

@@ -292,6 +292,22 @@ static void other_key_types_stay_with_the_default_provider(void)
     }
 }
 
+static void a_programs_own_query_does_not_cancel_offload(void)
+{
+    struct og_pair pair = {og_plain_key(og_reference), og_plain_key(og_subject)};
+    EVP_PKEY *read = write_and_read(pair.reference, og_subject);
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_pkey(og_subject, read, "provider!=fips");
+    struct og_work before = og_work_so_far(og_subject);
+    struct og_bytes signature = {.length = sizeof(signature.data)};
+
+    CU_ASSERT(EVP_PKEY_sign_init(context) > 0 &&
+              EVP_PKEY_sign(context, signature.data, &signature.length, (uint8_t *)"x", 1) > 0);
+    CU_ASSERT(og_work_since_is(og_subject, before, (struct og_work){.device_private = 1}));
+    EVP_PKEY_CTX_free(context);
+    EVP_PKEY_free(read);
+    og_pair_free(pair);
+}
+
 int main(void)
 {
     static const struct og_test tests[] = {
@@ -303,6 +319,7 @@ int main(void)
         OG_TEST(a_default_method_or_engine_keeps_its_keys),
         OG_TEST(contexts_are_reused_copied_and_outlive_their_key),
         OG_TEST(other_key_types_stay_with_the_default_provider),
+        OG_TEST(a_programs_own_query_does_not_cancel_offload),
     };
     return og_provider_test_main("keys", tests, OG_COUNT(tests));
 }

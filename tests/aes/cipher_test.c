@@ -294,7 +294,7 @@ static void the_public_vectors_hold_on_cpu_and_device(void)
     size_t cases = 0;
 
     if (file == NULL) {
-        printf("skipped: no test files in %s; set OSSL_GPU_VECTORS ... ", og_vector_folder());
+        og_test_skip("no test vectors; set OSSL_GPU_VECTORS");
         return;
     }
     while (og_paragraph_read(file, &paragraph)) {

@@ -113,10 +113,8 @@ static void one_user_cannot_take_all_the_memory(void)
     } limits[] = {{8, 64 * BYTES}, {64, 8 * BYTES}};
     struct og_peer peers[9];
 
-    if (geteuid() != 0) {
-        printf("(skipped: needs root) ");
+    if (!og_test_root_or_skip())
         return;
-    }
     for (size_t i = 0; i < OG_COUNT(limits); i++) {
         og_fake_aes_prepare();
         og_rig.options.groups[og_rig.options.group_count++] = ALLOWED_GROUP;

@@ -13,6 +13,8 @@ if(VALGRIND_PROGRAM AND VALGRIND_INCLUDE_DIR AND NOT OSSL_GPU_SANITIZE)
     add_test(NAME pmkrsa_time COMMAND sh -c
         "command -v valgrind || exit 77; exec valgrind \"$0\"" $<TARGET_FILE:pmkrsa_arithmetic_test>)
     set_tests_properties(pmkrsa_time PROPERTIES LABELS c SKIP_RETURN_CODE 77 TIMEOUT 900)
+elseif(NOT OSSL_GPU_SANITIZE)
+    og_add_skipped(pmkrsa_time "built without Valgrind")
 endif()
 
 set(subjects format usage)

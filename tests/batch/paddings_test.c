@@ -294,7 +294,7 @@ int main(void)
     int status = 0;
 
     if (!og_test_service_start(&service))
-        return OG_TEST_SKIPPED;
+        return og_test_skip_program("no CUDA or OpenCL device");
     keys[0] = og_test_pkey(1024, RSA_F4, 0);
     keys[1] = og_test_pkey(1025, 3, 0);
     keys[2] = og_test_pkey(2048, RSA_F4, 0);

@@ -154,10 +154,8 @@ static void nothing_starts_from_inside_a_chroot(void)
 {
     char events[256];
 
-    if (geteuid() != 0) {
-        printf("skipped: needs root ... ");
+    if (!og_test_root_or_skip())
         return;
-    }
     install_script("");
     CU_ASSERT(!mkdir("dev", S_IRWXU) && !mkdir("proc", S_IRWXU) && !mkdir("proc/self", S_IRWXU));
     int maps = creat("proc/self/maps", S_IRWXU);
@@ -192,7 +190,7 @@ static void processes_that_start_it_at_once_all_sign_on_one_device(void)
     pid_t children[4];
 
     if (device_backend[0] == '\0') {
-        printf("skipped: no CUDA or OpenCL device ... ");
+        og_test_skip("no CUDA or OpenCL device");
         return;
     }
     unlink("ossl-gpud");

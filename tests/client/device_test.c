@@ -129,10 +129,8 @@ int main(void)
         OG_TEST(paused_jobs_survive_the_services_death_and_return),
     };
 
-    if (!og_test_service_start(&service)) {
-        puts("skipped: no CUDA or OpenCL device");
-        return OG_TEST_SKIPPED;
-    }
+    if (!og_test_service_start(&service))
+        return og_test_skip_program("no CUDA or OpenCL device");
     int status = og_test_main("client device", tests, OG_COUNT(tests));
     return og_test_service_stop(&service) ? status : EXIT_FAILURE;
 }

@@ -310,10 +310,8 @@ static void keys_go_only_to_root_and_the_service_user(void)
         {OTHER_USER, "absent", distrust_in_the_listeners_chroot},
     };
 
-    if (geteuid() != 0) {
-        printf("skipped: needs root ... ");
+    if (!og_test_root_or_skip())
         return;
-    }
     for (size_t i = 0; i < OG_COUNT(cases); i++) {
         og_rig_init_fake(&rig, OG_OFFLOAD_ALWAYS);
         snprintf(rig.settings.service_user, OG_USER_NAME_BYTES, "%s", cases[i].service_user);

@@ -95,9 +95,10 @@ int main(void)
     cudaError_t status = cudaSetDevice(0);
     if (status != cudaSuccess) {
         const char *backend = getenv("OSSL_GPU_TEST_BACKEND");
-        bool required = backend != NULL && strcmp(backend, "cuda") == 0;
-        printf("%s: %s\n", required ? "failed" : "skipped", cudaGetErrorString(status));
-        return required ? EXIT_FAILURE : OG_TEST_SKIPPED;
+        if (backend == NULL || strcmp(backend, "cuda") != 0)
+            return og_test_skip_program(cudaGetErrorString(status));
+        printf("failed: %s\n", cudaGetErrorString(status));
+        return EXIT_FAILURE;
     }
     return og_test_main("cuda_aes_library", tests, OG_COUNT(tests));
 }

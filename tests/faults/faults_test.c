@@ -56,7 +56,7 @@ static void end(void)
 static bool is_skipped_as_slow(void)
 {
     if (!og_test_is_full())
-        printf("skipped: slow ... ");
+        og_test_skip("slow: scripts/test --full");
     return !og_test_is_full();
 }
 
@@ -196,7 +196,7 @@ static bool can_lock(void)
 static void keys_are_locked_in_ram(void)
 {
     if (!can_lock()) {
-        printf("skipped: memory cannot be locked ... ");
+        og_test_skip("memory cannot be locked");
         return;
     }
     start_service();

@@ -176,7 +176,7 @@ void an_empty_modulus_fails_the_check(void)
     struct og_backend *backend = og_backend_under_test;
 
     if (strcmp(backend->name, "opencl") != 0) {
-        printf("(skipped: OpenCL only) ");
+        og_test_skip("for OpenCL only");
         return;
     }
     struct og_subject subjects[] = {og_subject_load(backend, usual_key(512)),

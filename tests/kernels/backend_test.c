@@ -93,9 +93,10 @@ int main(int argc, char **argv)
     }
     struct og_backend *backend = og_backend_open(argv[1], 0, note);
     if (backend == NULL) {
-        bool required = is_required(argv[1]);
-        printf("%s: %s\n", required ? "failed" : "skipped", note);
-        return required ? EXIT_FAILURE : OG_TEST_SKIPPED;
+        if (!is_required(argv[1]))
+            return og_test_skip_program(note);
+        printf("failed: %s\n", note);
+        return EXIT_FAILURE;
     }
 
     printf("%s on %s\n", backend->name, backend->device);

@@ -61,9 +61,7 @@ int main(void)
         OG_TEST(a_deliberate_leak_is_reported),
     };
 
-    if (!RUNNING_ON_VALGRIND) {
-        puts("skipped: not running under Valgrind");
-        return OG_TEST_SKIPPED;
-    }
+    if (!RUNNING_ON_VALGRIND)
+        return og_test_skip_program("not running under Valgrind");
     return og_test_main("constant_time", tests, OG_COUNT(tests));
 }

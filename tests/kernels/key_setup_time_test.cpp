@@ -104,9 +104,7 @@ int main()
         OG_TEST(a_damaged_key_reveals_only_its_refusal),
     };
 
-    if (!RUNNING_ON_VALGRIND) {
-        puts("skipped: not running under Valgrind");
-        return OG_TEST_SKIPPED;
-    }
+    if (!RUNNING_ON_VALGRIND)
+        return og_test_skip_program("not running under Valgrind");
     return og_test_main("key_setup_time", tests, OG_COUNT(tests));
 }

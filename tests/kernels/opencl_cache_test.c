@@ -109,7 +109,7 @@ static void only_private_files_are_trusted(void)
         CU_ASSERT(chmod(paths[i], S_IRWXU) == 0 && hits());
 
         if (chown(paths[i], OTHER_USER, -1) != 0) {
-            printf("(skipped another owner: needs root) ");
+            og_test_skip("giving a file to another owner needs root");
             continue;
         }
         CU_ASSERT_FALSE(hits());
@@ -200,10 +200,8 @@ int main(void)
     };
     char why_not[OG_BACKEND_TEXT_BYTES];
 
-    if (!og_cl_device_open(&opened, 0, true, why_not)) {
-        printf("skipped: %s\n", why_not);
-        return OG_TEST_SKIPPED;
-    }
+    if (!og_cl_device_open(&opened, 0, true, why_not))
+        return og_test_skip_program(why_not);
     if (mkdtemp(root) == NULL)
         return EXIT_FAILURE;
 

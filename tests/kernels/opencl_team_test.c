@@ -146,10 +146,8 @@ int main(void)
     static const struct og_test tests[] = {OG_TEST(teams_of_every_size_match_openssl)};
     char why_not[OG_BACKEND_TEXT_BYTES];
 
-    if (!og_cl_device_open(&device, 0, true, why_not)) {
-        printf("skipped: %s\n", why_not);
-        return OG_TEST_SKIPPED;
-    }
+    if (!og_cl_device_open(&device, 0, true, why_not))
+        return og_test_skip_program(why_not);
     device.lanes = LANES;
     build();
     context = BN_CTX_new();

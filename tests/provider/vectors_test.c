@@ -300,9 +300,7 @@ int main(void)
         OG_TEST(openssl_pkey_cases),
     };
 
-    if (access(og_vector_folder(), R_OK) != 0) {
-        printf("Skipped: no test files in %s; set OSSL_GPU_VECTORS.\n", og_vector_folder());
-        return OG_TEST_SKIPPED;
-    }
+    if (access(og_vector_folder(), R_OK) != 0)
+        return og_test_skip_program("no test vectors; set OSSL_GPU_VECTORS");
     return og_provider_test_main("vectors", tests, OG_COUNT(tests));
 }

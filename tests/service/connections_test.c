@@ -39,10 +39,8 @@ static void other_users_need_the_group_and_share_no_keys(void)
 {
     struct og_peer peers[4];
 
-    if (geteuid() != 0) {
-        printf("(skipped: needs root) ");
+    if (!og_test_root_or_skip())
         return;
-    }
     og_rig_prepare();
     og_rig.options.groups[og_rig.options.group_count++] = ALLOWED_GROUP;
     start_with(peers, 1);
@@ -64,8 +62,7 @@ static void one_user_cannot_take_every_place(void)
     og_rig.options.max_clients = 8;
     start_with(peers, 6);
     CU_ASSERT(og_peer_open(&peers[6], og_rig.socket) == OG_WELCOME_FULL);
-    if (geteuid() != 0) {
-        printf("(other users skipped: needs root) ");
+    if (!og_test_root_or_skip()) {
         finish_with(peers, 7);
         return;
     }

@@ -145,10 +145,8 @@ static void one_user_cannot_take_or_evict_every_key(void)
 {
     struct og_peer peers[2];
 
-    if (geteuid() != 0) {
-        printf("(skipped: needs root) ");
+    if (!og_test_root_or_skip())
         return;
-    }
     og_rig_prepare();
     og_rig.options.groups[og_rig.options.group_count++] = ALLOWED_GROUP;
     og_rig.options.max_keys = 8;

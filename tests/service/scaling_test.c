@@ -92,7 +92,7 @@ static void memory_grows_no_faster_than_clients_and_keys(void)
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = limit.rlim_max;
     if (limit.rlim_max < 2 * (rlim_t)DESCRIPTORS || setrlimit(RLIMIT_NOFILE, &limit) != 0) {
-        printf("skipped: too few descriptors ... ");
+        og_test_skip("too few descriptors");
         return;
     }
     struct cost usual = serve(USUAL_CLIENTS);

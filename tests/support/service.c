@@ -1,5 +1,6 @@
 #include "tests/support/service.h"
 
+#include <err.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -107,18 +108,19 @@ static bool start_on(struct og_test_service *service, const char *backend)
     const char *const arguments[] = {"--socket", service->socket, "--backend", backend, NULL};
 
     service->pid = spawn(service->program, arguments);
-    for (uint64_t start = og_now_ns(); service->pid > 0 && og_now_ns() - start < PATIENCE_NS;
-         usleep(RETRY_US)) {
+    for (uint64_t start = og_now_ns(); og_now_ns() - start < PATIENCE_NS; usleep(RETRY_US)) {
         const char *status = og_test_status(service->socket);
         if (status != NULL && strstr(status, "\"state\": \"ready\"") != NULL)
             return true;
-        if (status != NULL && strstr(status, "\"state\": \"no_device\"") != NULL)
-            break;
-        if (waitpid(service->pid, NULL, WNOHANG) != 0)
-            service->pid = 0;
+        if (status != NULL && strstr(status, "\"state\": \"no_device\"") != NULL) {
+            if (!og_test_service_stop(service))
+                errx(EXIT_FAILURE, "the service found no %s device, then ended badly", backend);
+            return false;
+        }
+        if (service->pid < 0 || waitpid(service->pid, NULL, WNOHANG) != 0)
+            errx(EXIT_FAILURE, "the service ended while it started on %s", backend);
     }
-    og_test_service_stop(service);
-    return false;
+    errx(EXIT_FAILURE, "the service never finished starting on %s", backend);
 }
 
 bool og_test_service_start(struct og_test_service *service)

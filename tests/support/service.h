@@ -24,7 +24,8 @@ void og_test_socket_name(char socket[OG_SOCKET_PATH_BYTES]);
 /*
  * Starts one and waits until it is ready, on the backend of OSSL_GPU_TEST_BACKEND, or else CUDA
  * where that opens and OpenCL where not. `service` starts zeroed, or with a socket to use. False,
- * with nothing left running, if there is no device. The service dies with the calling thread.
+ * with nothing left running, if there is no device. A service that crashes or hangs instead ends
+ * the test program with a failure. The service dies with the calling thread.
  */
 bool og_test_service_start(struct og_test_service *service);
 /* Runs ossl-gpud with these arguments, ended by NULL, and does not wait for it. */

@@ -1,10 +1,53 @@
 #include "tests/support/suite.h"
 
+#include <err.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <CUnit/Basic.h>
+
+/* Opened before main, because some tests change their user, root or environment. */
+static FILE *skips;
+
+__attribute__((constructor)) static void open_skips(void)
+{
+    const char *path = getenv("OSSL_GPU_TEST_SKIPS");
+
+    if (path != NULL)
+        skips = fopen(path, "ae");
+}
+
+static void note_skip(const char *test, const char *reason)
+{
+    printf("skipped: %s ... ", reason);
+    if (skips == NULL)
+        return;
+    fprintf(skips, "%s, %s: %s\n", program_invocation_short_name, test, reason);
+    if (fflush(skips) != 0)
+        err(EXIT_FAILURE, "cannot note a skipped test");
+}
+
+void og_test_skip(const char *reason)
+{
+    note_skip(CU_get_current_test()->pName, reason);
+}
+
+int og_test_skip_program(const char *reason)
+{
+    note_skip("every test", reason);
+    putchar('\n');
+    return OG_TEST_SKIPPED;
+}
+
+bool og_test_root_or_skip(void)
+{
+    if (geteuid() != 0)
+        og_test_skip("needs root");
+    return geteuid() == 0;
+}
 
 int og_test_main(const char *suite, const struct og_test *tests, size_t count)
 {

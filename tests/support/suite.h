@@ -30,6 +30,13 @@ struct og_test {
 /* Returns the exit status. OSSL_GPU_TEST_ONLY keeps the tests whose names contain its value. */
 int og_test_main(const char *suite, const struct og_test *tests, size_t count);
 
+/* Notes that the running test leaves something out, for the list at the end of CTest's output. */
+void og_test_skip(const char *reason);
+/* The same for a whole program, from main. Returns the exit status. */
+int og_test_skip_program(const char *reason);
+/* Whether this is root. If not, the running test is noted as skipped. */
+bool og_test_root_or_skip(void);
+
 /* Whether the slow cases are wanted: OSSL_GPU_TEST_FULL is set. */
 bool og_test_is_full(void);
 

@@ -9,13 +9,22 @@ set(generated ${PROJECT_BINARY_DIR}/packaging)
 set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
+# CMake leaves room in a search path that it will change on installing, by adding empty entries, and
+# the loader takes those for the current folder. So these are built with their final path.
+foreach(target ossl-gpu ossl-gpud pmkrsa osslgpu osslgpu_cuda)
+    if(TARGET ${target})
+        set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+        if(NOT openssl_libdir IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+            set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${openssl_libdir})
+        endif()
+    endif()
+endforeach()
+
 function(og_install_manual page section)
     install(FILES docs/man/${page}.${section} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
 endfunction()
 
 function(og_install_program name section)
-    file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-    set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries})
     install(TARGETS ${name})
     og_install_manual(${name} ${section})
 endfunction()

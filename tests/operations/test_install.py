@@ -76,6 +76,42 @@ def test_a_private_prefix_runs_the_main_job(prefix, tmp_path):
     run_main_job(prefix, next(prefix.glob("lib*/**/ossl-modules")), tmp_path)
 
 
+def search_paths(folder):
+    """The folders in which each linked file under this one has the loader look."""
+    found = {}
+    for parent, folders, names in os.walk(folder):
+        # Other builds, and other people's programs that the tests use.
+        folders[:] = [
+            name
+            for name in folders
+            if not re.match("servers$|openssl|CMakeFiles$", name)
+            and not Path(parent, name, "CMakeCache.txt").exists()
+        ]
+        for path in (Path(parent, name) for name in names):
+            if path.is_file():
+                with path.open("rb") as file:
+                    if file.read(4) != b"\x7fELF":
+                        continue
+                lists = re.findall(r"\(R(?:UN)?PATH\).*?\[(.*)\]", run("readelf", "-d", path))
+                found[path] = [entry for text in lists for entry in text.split(":")]
+    return found
+
+
+def test_no_library_is_looked_for_in_the_current_folder(prefix):
+    for folder in BUILD, prefix:
+        found = search_paths(folder)
+        assert {"gpu.so", "ossl-gpu", "ossl-gpud", "libosslgpu.so"} <= {path.name for path in found}
+        for path, entries in found.items():
+            assert all(re.match(r"/|\$ORIGIN(/|$)", entry) for entry in entries), (path, entries)
+
+
+def test_a_planted_library_is_not_loaded(tmp_path):
+    for name in "libcrypto.so.3", "libc.so.6":
+        (tmp_path / name).write_text("not a library")
+    for program in "ossl-gpu", "ossl-gpud", "pmkrsa":
+        assert "Usage" in run(BUILD / program, "--help", cwd=tmp_path)
+
+
 def test_programs_build_against_the_library(prefix, tmp_path):
     (tmp_path / "use.c").write_text(
         "#include <osslgpu.h>\n"

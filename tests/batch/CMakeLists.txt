@@ -17,7 +17,7 @@ elseif(NOT OSSL_GPU_SANITIZE)
     og_add_skipped(pmkrsa_time "built without Valgrind")
 endif()
 
-set(subjects format usage)
+set(subjects format guards usage)
 # A plain compiler cannot link a library that was built with sanitizers.
 if(NOT OSSL_GPU_SANITIZE)
     list(APPEND subjects installed)

@@ -43,8 +43,11 @@ static bool read_keys(const struct text *text, struct og_key_set *set)
 {
     char path[PATH_BYTES];
     int file = hold(text, path);
-    bool good = og_key_set_read(set, path, true);
+    struct og_input input;
 
+    OG_REQUIRE(og_input_open(&input, path));
+    bool good = og_key_set_read(set, &input, true);
+    og_input_close(&input);
     close(file);
     return good;
 }

@@ -7,15 +7,20 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "tools/pmkrsa/place.h"
+
 struct og_input {
     const char *name;
     int fd;
     int interruption; /* an eventfd */
-    uint64_t size;    /* 0 if unknown */
+    struct og_place place;
+    bool is_inherited; /* the caller's descriptor, or a name for one */
     bool ended;
 };
 
-/* "-" is standard input. Needs og_input_close either way. */
+/* Finds the place without opening it, which may wait for a pipe's writer. "-" is standard input. */
+bool og_input_locate(struct og_input *input, const char *path);
+/* Locates it too. Needs og_input_close either way. */
 bool og_input_open(struct og_input *input, const char *path);
 /* Fills the buffer unless the input ends first. */
 bool og_input_read(struct og_input *input, uint8_t *buffer, size_t capacity, size_t *length);
@@ -28,7 +33,9 @@ struct og_output {
     int fd;
     char target[PATH_MAX]; /* empty for a pipe or a device, which is written directly */
     char *temporary;       /* its name meanwhile, if it has one */
+    struct og_place place; /* of what is written to, or will be replaced */
     bool must_reach_disk;
+    bool must_be_new; /* the commit fails if another file has taken the name */
 };
 
 enum og_audience {

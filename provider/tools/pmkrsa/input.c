@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tools/pmkrsa/complain.h"
@@ -14,17 +13,28 @@ static bool cannot_read(const struct og_input *input)
     return og_complain("cannot read %s: %s", input->name, strerror(errno));
 }
 
+bool og_input_locate(struct og_input *input, const char *path)
+{
+    char target[PATH_MAX];
+
+    *input = (struct og_input){.name = path, .fd = -1, .interruption = -1};
+    if (strcmp(path, "-") != 0)
+        return (og_follow_links(path, target, &input->is_inherited) &&
+                og_place_of_name(target, &input->place)) ||
+               cannot_read(input);
+    input->name = "standard input";
+    input->is_inherited = true;
+    return og_place_of_descriptor(STDIN_FILENO, &input->place) || cannot_read(input);
+}
+
 bool og_input_open(struct og_input *input, const char *path)
 {
-    const bool is_standard = strcmp(path, "-") == 0;
-    struct stat facts;
-
-    *input = (struct og_input){.name = is_standard ? "standard input" : path, .interruption = -1};
-    input->fd =
-        is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-    if (input->fd < 0 || fstat(input->fd, &facts) != 0)
+    if (!og_input_locate(input, path))
+        return false;
+    input->fd = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                       : open(path, O_RDONLY | O_CLOEXEC);
+    if (input->fd < 0 || !og_place_of_descriptor(input->fd, &input->place))
         return cannot_read(input);
-    input->size = S_ISREG(facts.st_mode) ? (uint64_t)facts.st_size : 0;
     input->interruption = eventfd(0, EFD_CLOEXEC);
     return input->interruption >= 0 || cannot_read(input);
 }

@@ -11,7 +11,6 @@
 #include <openssl/x509.h>
 
 #include "tools/pmkrsa/complain.h"
-#include "tools/pmkrsa/files.h"
 
 enum {
     LARGEST_FILE = 32 << 20,
@@ -128,9 +127,8 @@ static bool parse(struct reading *reading, const char *text)
     }
 }
 
-bool og_key_set_read(struct og_key_set *set, const char *path, bool must_be_private)
+bool og_key_set_read(struct og_key_set *set, struct og_input *input, bool must_be_private)
 {
-    struct og_input input;
     char *text = malloc(LARGEST_FILE + 1);
     size_t length = 0;
 
@@ -140,17 +138,15 @@ bool og_key_set_read(struct og_key_set *set, const char *path, bool must_be_priv
         return og_complain("out of memory");
     }
     bool good =
-        og_input_open(&input, path) &&
-        og_input_read(&input, (uint8_t *)text, LARGEST_FILE + 1, &length) &&
-        (length <= LARGEST_FILE || og_complain("%s is too large for a key set", input.name));
+        og_input_read(input, (uint8_t *)text, LARGEST_FILE + 1, &length) &&
+        (length <= LARGEST_FILE || og_complain("%s is too large for a key set", input->name));
     if (good) {
-        struct reading reading = {set, input.name, must_be_private, {.num = 0}};
+        struct reading reading = {set, input->name, must_be_private, {.num = 0}};
         SHA256_Init(&reading.fingerprint);
         squeeze(text, length);
         good = parse(&reading, text);
         SHA256_Final(set->fingerprint, &reading.fingerprint);
     }
-    og_input_close(&input);
     OPENSSL_cleanse(text, length);
     free(text);
     return good;

@@ -5,6 +5,7 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
+#include "tools/pmkrsa/files.h"
 #include "tools/pmkrsa/modular.h"
 
 enum {
@@ -31,10 +32,11 @@ static inline bool og_is_key_size(unsigned long bits)
 }
 
 /* Needs og_key_set_free either way. */
-bool og_key_set_read(struct og_key_set *set, const char *path, bool must_be_private);
+bool og_key_set_read(struct og_key_set *set, struct og_input *input, bool must_be_private);
 void og_key_set_free(struct og_key_set *set);
 
+/* Changes no file that holds anything, unless it `replaces`. */
 bool og_key_set_generate(size_t count, unsigned bits, const char *private_path,
-                         const char *public_path);
+                         const char *public_path, bool replaces);
 
 #endif

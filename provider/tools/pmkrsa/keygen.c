@@ -1,14 +1,12 @@
 /* Generates a key set on all cores. */
 #include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include <openssl/pem.h>
 #include <openssl/rsa.h>
 
 #include "client/library/cores.h"
 #include "tools/pmkrsa/complain.h"
-#include "tools/pmkrsa/files.h"
 #include "tools/pmkrsa/key_set.h"
 #include "tools/pmkrsa/progress.h"
 
@@ -66,18 +64,27 @@ static bool write_keys(const struct generation *work, struct og_output *output, 
     return good;
 }
 
+static bool spare_old_content(struct og_output *output)
+{
+    output->must_be_new = output->place.free_name[0] != '\0';
+    return output->place.size == 0 ||
+           og_complain("%s exists and is not empty: choose another file, or give --force. What was "
+                       "encrypted for a replaced key set can never be decrypted",
+                       output->name);
+}
+
 bool og_key_set_generate(size_t count, unsigned bits, const char *private_path,
-                         const char *public_path)
+                         const char *public_path, bool replaces)
 {
     struct generation work = {.count = count, .bits = bits};
     struct og_output private_file, public_file = {.fd = -1};
     bool good = og_output_open(&private_file, private_path, OG_OWNER_ONLY) &&
                 og_output_open(&public_file, public_path, OG_ANYONE);
 
-    if (good &&
-        (strcmp(private_file.name, public_file.name) == 0 ||
-         (private_file.target[0] != '\0' && strcmp(private_file.target, public_file.target) == 0)))
+    if (good && og_same_place(&private_file.place, &public_file.place))
         good = og_complain("--out and --pubout are the same file");
+    if (good && !replaces)
+        good = spare_old_content(&private_file) && spare_old_content(&public_file);
     if (good)
         generate_in_parallel(&work);
     good = good && write_keys(&work, &private_file, true) &&

@@ -1,4 +1,5 @@
 /* pmkrsa: parallel multi-key RSA for files. */
+#include <fcntl.h>
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
@@ -18,6 +19,7 @@ enum {
 enum option_name {
     KEYS,
     BITS,
+    FORCE,
     PUBOUT,
     OUT,
     KEY,
@@ -26,35 +28,35 @@ enum option_name {
 };
 
 static const char usage[] =
-    "Usage: pmkrsa keygen [--keys N] [--bits B] --out PRIVATE --pubout PUBLIC\n"
+    "Usage: pmkrsa keygen [--keys N] [--bits B] [--force] --out PRIVATE --pubout PUBLIC\n"
     "       pmkrsa encrypt --key PUBLIC [--in FILE] [--out FILE]\n"
     "       pmkrsa decrypt --key PRIVATE [--in FILE] [--out FILE]\n"
     "\n"
     "  --keys N   1 to 1024 keys (default: 16)\n"
     "  --bits B   2048 (default) to 8192 bits, in a multiple of 64\n"
+    "  --force    replace files that exist; what was encrypted for the old keys is lost\n"
     "  --in FILE, --out FILE   \"-\" or none: standard input and output\n";
 
 static bool read_options(int argc, char **argv, bool generates, const char *values[OPTIONS])
 {
     static const struct option options[] = {
-        {"keys", required_argument, NULL, KEYS},
-        {"bits", required_argument, NULL, BITS},
-        {"pubout", required_argument, NULL, PUBOUT},
-        {"out", required_argument, NULL, OUT},
-        {"key", required_argument, NULL, KEY},
-        {"in", required_argument, NULL, IN},
-        {0},
+        {"keys", required_argument, NULL, KEYS}, {"bits", required_argument, NULL, BITS},
+        {"force", no_argument, NULL, FORCE},     {"pubout", required_argument, NULL, PUBOUT},
+        {"out", required_argument, NULL, OUT},   {"key", required_argument, NULL, KEY},
+        {"in", required_argument, NULL, IN},     {0},
     };
 
     for (int name; (name = getopt_long(argc, argv, "+:", options, NULL)) != -1;) {
         if (name == ':')
             return og_complain("%s needs a value", argv[optind - 1]);
+        if (name == '?' && optopt == FORCE)
+            return og_complain("--force takes no value");
         if (name == '?')
             return optopt != 0 ? og_complain("there is no option -%c", optopt)
                                : og_complain("there is no option %s", argv[optind - 1]);
         if (generates ? name > OUT : name < OUT)
             return og_complain("%s does not take --%s", argv[0], options[name].name);
-        values[name] = optarg;
+        values[name] = name == FORCE ? "" : optarg;
     }
     if (optind < argc)
         return og_complain("unexpected argument \"%s\"", argv[optind]);
@@ -80,24 +82,34 @@ static int generate(const char *const values[OPTIONS])
         og_complain("--bits is \"%s\", not a multiple of 64 from %d to %d", values[BITS],
                     OG_FEWEST_BITS, OG_MOST_BITS);
     else
-        return og_key_set_generate(keys, bits, values[OUT], values[PUBOUT]) ? EXIT_SUCCESS
-                                                                            : EXIT_FAILURE;
+        return og_key_set_generate(keys, bits, values[OUT], values[PUBOUT], values[FORCE] != NULL)
+                   ? EXIT_SUCCESS
+                   : EXIT_FAILURE;
     return EXIT_USAGE;
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
+/* A terminal or a socket carries one stream each way. The others give back what is written. */
+static bool feeds(const struct og_output *output, const struct og_input *input)
 {
-    return S_ISREG(a->st_mode) && a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+    return og_same_place(&output->place, &input->place) && input->place.type != S_IFCHR &&
+           input->place.type != S_IFSOCK;
 }
 
-static bool is_safe(const char *key_path, const struct og_input *input,
+/* Only a file that is opened by its name can be read twice. */
+static bool are_separate(const struct og_input *keys, const struct og_input *input)
+{
+    return !og_same_place(&keys->place, &input->place) ||
+           (keys->place.type == S_IFREG && !(keys->is_inherited && input->is_inherited)) ||
+           og_complain("--key and --in cannot both be %s", input->name);
+}
+
+static bool is_safe(const struct og_input *keys, const struct og_input *input,
                     const struct og_output *output, bool encrypts)
 {
-    struct stat a, b;
-
-    if (stat(key_path, &a) == 0 && stat(output->target, &b) == 0 && is_same_file(&a, &b))
-        return og_complain("--out would replace the key set");
-    if (fstat(input->fd, &a) == 0 && fstat(output->fd, &b) == 0 && is_same_file(&a, &b))
+    if (feeds(output, keys))
+        return og_complain("the output would replace the key set, or be added to it");
+    /* A file with a target takes its place only after the input has been read. */
+    if (feeds(output, input) && output->target[0] == '\0')
         return og_complain("the output is redirected into the input");
     return !encrypts || !isatty(output->fd) ||
            og_complain("ciphertext is not written to a terminal: give --out, or redirect it");
@@ -106,7 +118,7 @@ static bool is_safe(const char *key_path, const struct og_input *input,
 static int convert(const char *const values[OPTIONS], bool encrypts)
 {
     struct og_key_set keys = {0};
-    struct og_input input = {.fd = -1, .interruption = -1};
+    struct og_input key_file, input = {.fd = -1, .interruption = -1};
     struct og_output output = {.fd = -1};
     struct og_file file;
     ossl_gpu *gpu = NULL;
@@ -116,10 +128,12 @@ static int convert(const char *const values[OPTIONS], bool encrypts)
         return EXIT_USAGE;
     }
     bool good =
-        og_key_set_read(&keys, values[KEY], !encrypts) && og_input_open(&input, values[IN]) &&
+        og_input_open(&key_file, values[KEY]) && og_input_locate(&input, values[IN]) &&
+        are_separate(&key_file, &input) && og_key_set_read(&keys, &key_file, !encrypts) &&
+        og_input_open(&input, values[IN]) &&
         og_output_open(&output, values[OUT] != NULL ? values[OUT] : "-",
                        encrypts ? OG_ANYONE : OG_OWNER_ONLY) &&
-        is_safe(values[KEY], &input, &output, encrypts) &&
+        is_safe(&key_file, &input, &output, encrypts) &&
         (ossl_gpu_open(NULL, &gpu) == OSSL_GPU_OK || og_complain("%s", ossl_gpu_last_error()));
     if (good) {
         og_file_init(&file, &keys, gpu);
@@ -130,6 +144,7 @@ static int convert(const char *const values[OPTIONS], bool encrypts)
     ossl_gpu_close(gpu);
     og_output_close(&output);
     og_input_close(&input);
+    og_input_close(&key_file);
     og_key_set_free(&keys);
     return good ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -153,6 +168,14 @@ static int run(int argc, char **argv)
     return generates ? generate(values) : convert(values, encrypts);
 }
 
+/* Otherwise a file that is opened later would take the number of a closed one, and its role. */
+static void reserve_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/", O_PATH | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
     const char *last = argv[argc > 0 ? argc - 1 : 0];
@@ -165,6 +188,7 @@ int main(int argc, char **argv)
     /* A core dump would hold keys and plaintext. A file size limit is an error like a full disk. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     signal(SIGXFSZ, SIG_IGN);
+    reserve_standard_descriptors();
     int status = argc > 0 ? run(argc - 1, argv + 1) : EXIT_USAGE;
     if (status != EXIT_SUCCESS)
         og_print_complaint();

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -49,12 +48,6 @@ static bool cannot_write(const struct og_output *output)
     return og_complain("cannot write %s: %s", output->name, strerror(errno));
 }
 
-static const char *folder_of(const char *path, char space[PATH_MAX])
-{
-    snprintf(space, PATH_MAX, "%s", path);
-    return dirname(space);
-}
-
 static bool choose_temporary(struct og_output *output)
 {
     char space[PATH_MAX], *name = temporaries[temporaries[0][0] != '\0'];
@@ -63,7 +56,7 @@ static bool choose_temporary(struct og_output *output)
     watch_signals();
     if (getrandom(&random, sizeof(random), 0) != sizeof(random))
         return false;
-    if (snprintf(name, PATH_MAX, "%s/.pmkrsa-%016" PRIx64, folder_of(output->target, space),
+    if (snprintf(name, PATH_MAX, "%s/.pmkrsa-%016" PRIx64, og_folder_of(output->target, space),
                  random) >= PATH_MAX) {
         name[0] = '\0';
         errno = ENAMETOOLONG;
@@ -71,20 +64,6 @@ static bool choose_temporary(struct og_output *output)
     }
     output->temporary = name;
     return true;
-}
-
-/* The absolute name, through any symbolic link to a file that exists. */
-static bool resolve(const char *path, char target[PATH_MAX])
-{
-    char space[PATH_MAX], folder[PATH_MAX];
-    const char *slash = strrchr(path, '/'), *name = slash != NULL ? slash + 1 : path;
-
-    if (realpath(path, target) != NULL)
-        return true;
-    if (errno != ENOENT || *name == '\0' || realpath(folder_of(path, space), folder) == NULL)
-        return false;
-    errno = ENAMETOOLONG;
-    return snprintf(target, PATH_MAX, "%s/%s", folder, name) < PATH_MAX;
 }
 
 static const char *proc_name(int fd, char name[PROC_NAME_BYTES])
@@ -97,7 +76,7 @@ static bool create(struct og_output *output, mode_t mode)
 {
     char space[PATH_MAX], name[PROC_NAME_BYTES];
 
-    output->fd = open(folder_of(output->target, space), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+    output->fd = open(og_folder_of(output->target, space), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
     if (output->fd >= 0 && access(proc_name(output->fd, name), F_OK) == 0)
         return true;
     if (output->fd >= 0)
@@ -108,23 +87,39 @@ static bool create(struct og_output *output, mode_t mode)
     return output->fd >= 0;
 }
 
+static int open_directly(const char *path, const struct og_place *place)
+{
+    struct og_place standard;
+
+    /* A socket cannot be opened again, and a file that is would have a position of its own. */
+    if (path == NULL ||
+        (og_place_of_descriptor(STDOUT_FILENO, &standard) && og_same_place(place, &standard)))
+        return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    return open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+}
+
 bool og_output_open(struct og_output *output, const char *path, enum og_audience audience)
 {
-    const bool is_standard = strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
+    const bool is_standard = strcmp(path, "-") == 0;
+    bool is_descriptor = is_standard;
     struct stat facts;
 
     *output = (struct og_output){.name = is_standard ? "standard output" : path, .fd = -1};
-    const bool exists = !is_standard && stat(path, &facts) == 0;
-    if (is_standard || (exists && (!S_ISREG(facts.st_mode) || strncmp(path, "/dev/fd/", 8) == 0))) {
-        output->fd = is_standard ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                                 : open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
-        return output->fd >= 0 || cannot_write(output);
+    /* The kernel refuses to follow a link that a stranger left in a folder such as /tmp. */
+    const bool exists = is_standard || stat(path, &facts) == 0;
+    if (!is_standard &&
+        ((!exists && errno != ENOENT) || !og_follow_links(path, output->target, &is_descriptor) ||
+         !og_place_of_name(output->target, &output->place)))
+        return cannot_write(output);
+    if (is_descriptor || (exists && output->place.type != S_IFREG)) {
+        output->target[0] = '\0';
+        output->fd = open_directly(is_standard ? NULL : path, &output->place);
+        return (output->fd >= 0 && og_place_of_descriptor(output->fd, &output->place)) ||
+               cannot_write(output);
     }
     /* A crash just after the rename must not cost both the old file and the new. */
     output->must_reach_disk = exists;
-    if (!resolve(path, output->target) || !create(output, audience == OG_OWNER_ONLY ? 0600 : 0666))
-        return cannot_write(output);
-    return true;
+    return create(output, audience == OG_OWNER_ONLY ? 0600 : 0666) || cannot_write(output);
 }
 
 bool og_output_write(struct og_output *output, const void *bytes, size_t length)
@@ -158,10 +153,19 @@ bool og_output_finish(struct og_output *output)
     return close(fd) == 0 || cannot_write(output);
 }
 
+static int take_name(const struct og_output *output)
+{
+    if (!output->must_be_new)
+        return rename(output->temporary, output->target);
+    const int result =
+        renameat2(AT_FDCWD, output->temporary, AT_FDCWD, output->target, RENAME_NOREPLACE);
+    /* NFS lacks that flag, and FAT lacks links. */
+    return result != 0 && errno == EINVAL ? link(output->temporary, output->target) : result;
+}
+
 bool og_output_commit(struct og_output *output)
 {
-    return output->temporary == NULL || rename(output->temporary, output->target) == 0 ||
-           cannot_write(output);
+    return output->temporary == NULL || take_name(output) == 0 || cannot_write(output);
 }
 
 void og_output_close(struct og_output *output)

@@ -166,8 +166,8 @@ bool og_pipeline_run(struct og_file *file, bool encrypts, struct og_input *input
     pipeline.failed = !og_workspace_init(&space, file) || !pass_preamble(&pipeline, &space);
     /* The line would be mixed up with text that is typed or shown. */
     if (!isatty(input->fd) && !isatty(output->fd))
-        og_progress_begin(&pipeline.progress, encrypts ? "encrypting" : "decrypting", input->size,
-                          MEGABYTE, "MB");
+        og_progress_begin(&pipeline.progress, encrypts ? "encrypting" : "decrypting",
+                          (uint64_t)input->place.size, MEGABYTE, "MB");
     work(&pipeline, &space);
     /* Helpers start under this lock, and none does once the last segment is read or one failed. */
     pthread_mutex_lock(&pipeline.reading);

@@ -14,10 +14,11 @@
 #include <openssl/params.h>
 
 #include "client/stream.h"
-#include "openssl/instance.h"
+#include "openssl/stock.h"
 #include "openssl/upcalls.h"
 
 #define NEVER UINT64_MAX
+#define STOCK (og_stock->aes)
 
 struct cipher {
     void *stock;
@@ -29,18 +30,6 @@ struct cipher {
     bool is_pinned; /* to the CPU, for good */
     uint8_t key[OG_CIPHER_KEY_BYTES];
 };
-
-static struct {
-    OSSL_FUNC_cipher_newctx_fn *create;
-    OSSL_FUNC_cipher_dupctx_fn *copy;
-    OSSL_FUNC_cipher_freectx_fn *destroy;
-    OSSL_FUNC_cipher_encrypt_init_fn *encrypt_init, *decrypt_init;
-    OSSL_FUNC_cipher_update_fn *update, *one_shot;
-    OSSL_FUNC_cipher_final_fn *final;
-    OSSL_FUNC_cipher_get_ctx_params_fn *get;
-    OSSL_FUNC_cipher_set_ctx_params_fn *set;
-    OSSL_FUNC_cipher_gettable_ctx_params_fn *gettable, *settable;
-} stock;
 
 static void stay_on_cpu(struct cipher *cipher)
 {
@@ -57,7 +46,7 @@ static void *create(void *provctx)
 
     if (cipher == NULL)
         return NULL;
-    *cipher = (struct cipher){.stock = stock.create(instance->stock_context),
+    *cipher = (struct cipher){.stock = STOCK.create(instance->stock_context),
                               .cpu_until = NEVER,
                               .client = instance->client};
     if (cipher->stock != NULL)
@@ -74,7 +63,7 @@ static void destroy(void *context)
         return;
     stay_on_cpu(cipher);
     if (cipher->stock != NULL)
-        stock.destroy(cipher->stock);
+        STOCK.destroy(cipher->stock);
     explicit_bzero(cipher->key, sizeof(cipher->key));
     OPENSSL_free(cipher);
 }
@@ -92,7 +81,7 @@ static void *copy(void *context)
     cipher->position %= OG_BLOCK_BYTES;
     if (cipher->cpu_until != NEVER)
         cipher->cpu_until = og_stream_threshold(cipher->client) + cipher->position;
-    cipher->stock = stock.copy(original->stock);
+    cipher->stock = STOCK.copy(original->stock);
     if (cipher->stock != NULL)
         return cipher;
     destroy(cipher);
@@ -132,7 +121,7 @@ static int encrypt_init(void *context, const unsigned char *key, size_t key_leng
     struct cipher *cipher = context;
 
     return restart(cipher,
-                   stock.encrypt_init(cipher->stock, key, key_length, iv, iv_length, params), key,
+                   STOCK.encrypt_init(cipher->stock, key, key_length, iv, iv_length, params), key,
                    key_length, params);
 }
 
@@ -142,7 +131,7 @@ static int decrypt_init(void *context, const unsigned char *key, size_t key_leng
     struct cipher *cipher = context;
 
     return restart(cipher,
-                   stock.decrypt_init(cipher->stock, key, key_length, iv, iv_length, params), key,
+                   STOCK.decrypt_init(cipher->stock, key, key_length, iv, iv_length, params), key,
                    key_length, params);
 }
 
@@ -151,7 +140,7 @@ static void crypt_on_cpu(void *context, uint8_t *output, const uint8_t *input, s
 {
     size_t written = 0;
 
-    stock.update(context, output, &written, length, input, length);
+    STOCK.update(context, output, &written, length, input, length);
 }
 
 static bool open_stream(struct cipher *cipher, uint64_t position)
@@ -163,7 +152,7 @@ static bool open_stream(struct cipher *cipher, uint64_t position)
         OSSL_PARAM_END,
     };
 
-    if (stock.get(cipher->stock, request) && cpu.counter != NULL)
+    if (STOCK.get(cipher->stock, request) && cpu.counter != NULL)
         cipher->stream = og_stream_new(cipher->client, &cpu, position);
     return cipher->stream != NULL;
 }
@@ -185,10 +174,10 @@ __attribute__((noinline)) static int crypt_long(struct cipher *cipher, unsigned 
     size_t tail = cipher->position % OG_BLOCK_BYTES;
 
     if (overlap_partly(output, input, length))
-        return stock.update(cipher->stock, output, written, length, input, length);
+        return STOCK.update(cipher->stock, output, written, length, input, length);
     if (cipher->stream == NULL && !open_stream(cipher, start)) {
         stay_on_cpu(cipher);
-        return stock.update(cipher->stock, output, written, length, input, length);
+        return STOCK.update(cipher->stock, output, written, length, input, length);
     }
     if (head > 0)
         crypt_on_cpu(cipher->stock, output, input, head);
@@ -216,7 +205,7 @@ static int update(void *context, unsigned char *output, size_t *written, size_t 
 
     if (is_long(cipher, room, length))
         return crypt_long(cipher, output, written, input, length);
-    return stock.update(cipher->stock, output, written, room, input, length);
+    return STOCK.update(cipher->stock, output, written, room, input, length);
 }
 
 static int one_shot(void *context, unsigned char *output, size_t *written, size_t room,
@@ -226,14 +215,14 @@ static int one_shot(void *context, unsigned char *output, size_t *written, size_
 
     if (is_long(cipher, room, length))
         return crypt_long(cipher, output, written, input, length);
-    return stock.one_shot(cipher->stock, output, written, room, input, length);
+    return STOCK.one_shot(cipher->stock, output, written, room, input, length);
 }
 
 static int final(void *context, unsigned char *output, size_t *written, size_t room)
 {
     const struct cipher *cipher = context;
 
-    return stock.final(cipher->stock, output, written, room);
+    return STOCK.final(cipher->stock, output, written, room);
 }
 
 static int get(void *context, OSSL_PARAM params[])
@@ -248,7 +237,7 @@ static int get(void *context, OSSL_PARAM params[])
             stay_on_cpu(cipher);
         }
     }
-    return stock.get(cipher->stock, params);
+    return STOCK.get(cipher->stock, params);
 }
 
 static int set(void *context, const OSSL_PARAM params[])
@@ -256,7 +245,7 @@ static int set(void *context, const OSSL_PARAM params[])
     struct cipher *cipher = context;
 
     heed(cipher, params);
-    return stock.set(cipher->stock, params);
+    return STOCK.set(cipher->stock, params);
 }
 
 static const OSSL_PARAM *list(OSSL_FUNC_cipher_gettable_ctx_params_fn *listing,
@@ -267,24 +256,24 @@ static const OSSL_PARAM *list(OSSL_FUNC_cipher_gettable_ctx_params_fn *listing,
 
 static const OSSL_PARAM *gettable(void *context, void *provctx)
 {
-    return list(stock.gettable, context, provctx);
+    return list(STOCK.gettable, context, provctx);
 }
 
 static const OSSL_PARAM *settable(void *context, void *provctx)
 {
-    return list(stock.settable, context, provctx);
+    return list(STOCK.settable, context, provctx);
 }
 
 /* clang-format off */
-#define WRAP(ID, name) {OSSL_FUNC_CIPHER_##ID, (void (*)(void))(name), &stock.name}
+#define WRAP(ID, name) {OSSL_FUNC_CIPHER_##ID, (void (*)(void))(name), offsetof(struct og_stock_aes, name)}
 /* clang-format on */
 
-bool og_cipher_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *original)
+bool og_cipher_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *original, struct og_stock_aes *stock)
 {
     static const struct {
         int id;
         void (*ours)(void); /* NULL where the default provider's own will do */
-        void *wrapped;
+        size_t offset;      /* of the wrapped function in `stock` */
     } functions[] = {
         WRAP(NEWCTX, create),
         WRAP(DUPCTX, copy),
@@ -298,8 +287,8 @@ bool og_cipher_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *original)
         WRAP(SET_CTX_PARAMS, set),
         WRAP(GETTABLE_CTX_PARAMS, gettable),
         WRAP(SETTABLE_CTX_PARAMS, settable),
-        {OSSL_FUNC_CIPHER_GET_PARAMS, NULL, NULL},
-        {OSSL_FUNC_CIPHER_GETTABLE_PARAMS, NULL, NULL},
+        {OSSL_FUNC_CIPHER_GET_PARAMS, NULL, 0},
+        {OSSL_FUNC_CIPHER_GETTABLE_PARAMS, NULL, 0},
     };
 
     for (size_t i = 0; i < sizeof(functions) / sizeof(functions[0]); i++) {
@@ -309,7 +298,7 @@ bool og_cipher_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *original)
         table[i] = *found;
         if (functions[i].ours != NULL) {
             table[i].function = functions[i].ours;
-            memcpy(functions[i].wrapped, &found->function, sizeof(found->function));
+            memcpy((char *)stock + functions[i].offset, &found->function, sizeof(found->function));
         }
     }
     return true;

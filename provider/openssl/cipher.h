@@ -6,10 +6,24 @@
 
 #include <openssl/core_dispatch.h>
 
+/* The default provider's functions that ours call. */
+struct og_stock_aes {
+    OSSL_FUNC_cipher_newctx_fn *create;
+    OSSL_FUNC_cipher_dupctx_fn *copy;
+    OSSL_FUNC_cipher_freectx_fn *destroy;
+    OSSL_FUNC_cipher_encrypt_init_fn *encrypt_init, *decrypt_init;
+    OSSL_FUNC_cipher_update_fn *update, *one_shot;
+    OSSL_FUNC_cipher_final_fn *final;
+    OSSL_FUNC_cipher_get_ctx_params_fn *get;
+    OSSL_FUNC_cipher_set_ctx_params_fn *set;
+    OSSL_FUNC_cipher_gettable_ctx_params_fn *gettable, *settable;
+};
+
 /*
- * Takes the default provider's table as the one to wrap, and writes ours, with no terminator. False
- * if that lacks a function that ours call. Runs once in a process.
+ * Takes the default provider's table as the one to wrap, notes its functions in `stock`, and writes
+ * ours, with no terminator. False if it lacks one.
  */
-bool og_cipher_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *original);
+bool og_cipher_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *original,
+                    struct og_stock_aes *stock);
 
 #endif

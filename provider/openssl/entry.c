@@ -1,39 +1,41 @@
 /* The module's entry point, and the life of one instance of the provider. */
+#include <pthread.h>
+
 #include <openssl/err.h>
 #include <openssl/proverr.h>
 
 #include "openssl/activation.h"
+#include "openssl/offers.h"
 #include "openssl/read_settings.h"
 #include "openssl/report.h"
 #include "openssl/rsa_method.h"
-#include "openssl/stock.h"
 
-static const OSSL_ALGORITHM *query_stock(struct og_instance *instance, int operation, int *no_cache)
+/* Has OpenSSL ask again at its next search. */
+static const OSSL_ALGORITHM *nothing_for_now(int *no_cache)
 {
-    if (og_stock_bind(instance) == NULL)
-        return og_stock_algorithms(operation);
-    /* Have OpenSSL ask again: the default provider may yet be activated. */
     *no_cache = 1;
     return NULL;
 }
 
+/* OpenSSL keeps the first lasting answer, but asks again after activating any provider. */
 static const OSSL_ALGORITHM *query_operation(void *context, int operation, int *no_cache)
 {
     struct og_instance *instance = context;
 
     *no_cache = 0;
-    if (instance->client == NULL)
+    if (instance->client == NULL || !og_offers_cover(operation))
         return NULL;
-    switch (operation) {
-    case OSSL_OP_CIPHER:
-    case OSSL_OP_KEYMGMT:
-    case OSSL_OP_SIGNATURE:
-    case OSSL_OP_ASYM_CIPHER:
-    case OSSL_OP_KEM:
-        return query_stock(instance, operation, no_cache);
-    default:
-        return NULL;
+    if (og_neighbours_are_being_asked())
+        return nothing_for_now(no_cache);
+
+    struct og_neighbours neighbours = og_neighbours_of(instance->library);
+    if (og_stock_bind(instance, &neighbours) != NULL)
+        return nothing_for_now(no_cache);
+    if (operation == OSSL_OP_KEYMGMT) {
+        instance->is_beside_token = neighbours.has_token;
+        og_neighbours_go_first(instance->library);
     }
+    return og_offers_list(operation, neighbours.has_token);
 }
 
 static void teardown(void *context)
@@ -79,10 +81,8 @@ static bool start_by_name(struct og_instance *instance, const struct og_core *co
     return start_client(instance, &settings) && og_activate_beside_default(core, instance->library);
 }
 
-__attribute__((visibility("default"))) int OSSL_provider_init(const OSSL_CORE_HANDLE *handle,
-                                                              const OSSL_DISPATCH *in,
-                                                              const OSSL_DISPATCH **out,
-                                                              void **provctx)
+static int start(const OSSL_CORE_HANDLE *handle, const OSSL_DISPATCH *in, const OSSL_DISPATCH **out,
+                 void **provctx)
 {
     static const OSSL_DISPATCH functions[] = {
         {OSSL_FUNC_PROVIDER_TEARDOWN, (void (*)(void))teardown},
@@ -113,4 +113,18 @@ __attribute__((visibility("default"))) int OSSL_provider_init(const OSSL_CORE_HA
     *out = functions;
     *provctx = instance;
     return 1;
+}
+
+/* Starting reads files, and OpenSSL holds its locks meanwhile, so the thread must not end here. */
+__attribute__((visibility("default"))) int OSSL_provider_init(const OSSL_CORE_HANDLE *handle,
+                                                              const OSSL_DISPATCH *in,
+                                                              const OSSL_DISPATCH **out,
+                                                              void **provctx)
+{
+    int cancel_state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int started = start(handle, in, out, provctx);
+    pthread_setcancelstate(cancel_state, NULL);
+    return started;
 }

@@ -1,6 +1,5 @@
 #include "openssl/report.h"
 
-#include <pthread.h>
 #include <stdio.h>
 
 #include <openssl/core_names.h>
@@ -10,12 +9,13 @@
 #include "protocol/names.h"
 
 #define ABANDONED_JOBS "abandoned_jobs"
+#define DECLINED_KEYS "declined_keys"
 #define DEVICE_AES_BYTES "device_aes_bytes"
 #define CPU_AES_BYTES "cpu_aes_bytes"
 
 enum {
     REASON_NAME_BYTES = 48,
-    FIXED_PARAMS = 7,
+    FIXED_PARAMS = 8,
 };
 
 static const char *const device_names[OG_OPERATIONS] = {
@@ -28,7 +28,6 @@ static const char *const cpu_names[OG_OPERATIONS] = {
     [OG_RSA_PUBLIC] = "cpu_rsa_public_ops",
 };
 
-static pthread_once_t listing = PTHREAD_ONCE_INIT;
 static char reason_names[OG_CPU_REASONS][REASON_NAME_BYTES];
 static char aes_reason_names[OG_CPU_REASONS][REASON_NAME_BYTES];
 static OSSL_PARAM gettable[FIXED_PARAMS + 2 * OG_OPERATIONS + 2 * OG_CPU_REASONS + 1] = {
@@ -37,11 +36,13 @@ static OSSL_PARAM gettable[FIXED_PARAMS + 2 * OG_OPERATIONS + 2 * OG_CPU_REASONS
     OSSL_PARAM_utf8_ptr(OSSL_PROV_PARAM_BUILDINFO, NULL, 0),
     OSSL_PARAM_int(OSSL_PROV_PARAM_STATUS, NULL),
     OSSL_PARAM_uint64(ABANDONED_JOBS, NULL),
+    OSSL_PARAM_uint64(DECLINED_KEYS, NULL),
     OSSL_PARAM_uint64(DEVICE_AES_BYTES, NULL),
     OSSL_PARAM_uint64(CPU_AES_BYTES, NULL),
 };
 
-static void list_counters(void)
+/* Runs as the module is loaded, and so needs no lock. */
+__attribute__((constructor)) static void list_counters(void)
 {
     OSSL_PARAM *next = &gettable[FIXED_PARAMS];
 
@@ -61,7 +62,6 @@ static void list_counters(void)
 const OSSL_PARAM *og_report_list(void *provctx)
 {
     (void)provctx;
-    pthread_once(&listing, list_counters);
     return gettable;
 }
 
@@ -82,7 +82,6 @@ static bool put_counts(OSSL_PARAM params[], struct og_client *client)
     struct og_client_counts counts = {0};
     bool fits = true;
 
-    pthread_once(&listing, list_counters);
     if (client != NULL)
         og_client_read_counts(client, &counts);
     for (int operation = 0; operation < OG_OPERATIONS; operation++)
@@ -99,13 +98,15 @@ static bool put_counts(OSSL_PARAM params[], struct og_client *client)
 int og_report_read(void *provctx, OSSL_PARAM params[])
 {
     struct og_instance *instance = provctx;
-    const char *problem =
-        instance->client == NULL ? instance->settings_problem : og_stock_bind(instance);
+    struct og_neighbours neighbours = og_neighbours_of(instance->library);
+    const char *problem = instance->client == NULL ? instance->settings_problem
+                                                   : og_stock_bind(instance, &neighbours);
 
     /* The build information is the only free text that `openssl list -providers -verbose` shows. */
     return put_text(params, OSSL_PROV_PARAM_NAME, "ossl-gpu") &&
            put_text(params, OSSL_PROV_PARAM_VERSION, OG_VERSION) &&
            put_text(params, OSSL_PROV_PARAM_BUILDINFO, problem != NULL ? problem : OG_VERSION) &&
            put_number(params, OSSL_PROV_PARAM_STATUS, problem == NULL) &&
+           put_number(params, DECLINED_KEYS, instance->declined_keys) &&
            put_counts(params, instance->client);
 }

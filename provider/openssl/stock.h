@@ -1,5 +1,5 @@
 /*
- * The default provider's RSA and AES code, offered again under this provider's name.
+ * The default provider's RSA and AES code, which this provider offers again under its own name.
  *
  * It runs with the context of the default provider in the program's own library context, so it
  * finds the digests, random generator and default properties that it would find without us.
@@ -9,7 +9,9 @@
 
 #include <openssl/core_dispatch.h>
 
+#include "openssl/cipher.h"
 #include "openssl/instance.h"
+#include "openssl/neighbours.h"
 
 enum og_key_type {
     OG_KEY_TYPE_RSA,
@@ -17,22 +19,28 @@ enum og_key_type {
     OG_KEY_TYPES,
 };
 
+enum {
+    /* The default provider has three: for ASN.1, for text and for Microsoft's formats. */
+    OG_ENCODER_CONSTRUCTORS = 4
+};
+
 /* The default provider's own tables. They are part of libcrypto, so one set serves a process. */
 struct og_stock {
     const OSSL_DISPATCH *keymgmt[OG_KEY_TYPES];
     const OSSL_DISPATCH *signature, *cipher, *kem;
+    OSSL_FUNC_encoder_newctx_fn *new_encoder[OG_ENCODER_CONSTRUCTORS];
+    struct og_stock_aes aes;
+    struct og_offers *offers;
+    const char *problem; /* from og_stock_check */
 };
 
-/* Constant from the first og_stock_bind that succeeds. */
-extern struct og_stock og_stock;
+/* Set once, by the first og_stock_bind that finds the default provider. */
+extern const struct og_stock *_Atomic og_stock;
 
 /*
- * Finds the default provider and checks it. Returns NULL, or static text that says why nothing can
- * be offered. openssl.cnf may list that provider after this one, so a later call may succeed.
+ * Returns NULL, or static text that says why nothing can be offered. Providers come and go, so a
+ * later call may give another answer.
  */
-const char *og_stock_bind(struct og_instance *instance);
-
-/* What a bound instance offers for one of the OSSL_OP_* operations of RSA and AES. */
-const OSSL_ALGORITHM *og_stock_algorithms(int operation);
+const char *og_stock_bind(struct og_instance *instance, const struct og_neighbours *neighbours);
 
 #endif

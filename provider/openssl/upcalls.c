@@ -1,6 +1,7 @@
 #include "openssl/upcalls.h"
 
 #include <link.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -75,5 +76,9 @@ void og_core_raise(const struct og_core *core, int reason, const char *format, .
 
 void og_print_problem(const char *problem)
 {
+    int cancel_state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     fprintf(stderr, "OpenSSL error: the gpu provider is not in use: %s\n", problem);
+    pthread_setcancelstate(cancel_state, NULL);
 }

@@ -33,17 +33,17 @@ static bool complains_of(const struct og_stock *stock, const char *words)
 
 static void the_real_provider_passes(void)
 {
-    CU_ASSERT_PTR_NULL(og_stock_check(&og_stock, stock_context));
+    CU_ASSERT_PTR_NULL(og_stock_check(og_stock, stock_context));
     CU_ASSERT_EQUAL(ERR_peek_error(), 0);
 }
 
 static void a_missing_algorithm_or_function_fails(void)
 {
-    struct og_stock stock = og_stock;
+    struct og_stock stock = *og_stock;
 
     stock.cipher = NULL;
     CU_ASSERT(complains_of(&stock, "lacks"));
-    stock = og_stock;
+    stock = *og_stock;
     stock.keymgmt[OG_KEY_TYPE_RSA_PSS] =
         altered(stock.keymgmt[OG_KEY_TYPE_RSA_PSS], OSSL_FUNC_KEYMGMT_EXPORT, NULL);
     CU_ASSERT(complains_of(&stock, "lacks"));
@@ -68,8 +68,8 @@ static void free_opaque_key(void *key)
 
 static void keys_of_another_form_fail(void)
 {
-    const OSSL_DISPATCH *real = og_stock.keymgmt[OG_KEY_TYPE_RSA];
-    struct og_stock stock = og_stock;
+    const OSSL_DISPATCH *real = og_stock->keymgmt[OG_KEY_TYPE_RSA];
+    struct og_stock stock = *og_stock;
 
     stock.keymgmt[OG_KEY_TYPE_RSA] =
         altered(real, OSSL_FUNC_KEYMGMT_IMPORT, (void (*)(void))import_elsewhere);
@@ -97,12 +97,12 @@ static int answer_alone(void *operation, uint8_t *output, size_t *length, size_t
 
 static void operations_that_bypass_the_method_fail(void)
 {
-    struct og_stock stock = og_stock;
+    struct og_stock stock = *og_stock;
 
     stock.signature =
         altered(stock.signature, OSSL_FUNC_SIGNATURE_SIGN, (void (*)(void))answer_alone);
     CU_ASSERT(complains_of(&stock, "signatures bypass"));
-    stock = og_stock;
+    stock = *og_stock;
     stock.cipher =
         altered(stock.cipher, OSSL_FUNC_ASYM_CIPHER_DECRYPT, (void (*)(void))answer_alone);
     CU_ASSERT(complains_of(&stock, "encryption bypasses"));
@@ -117,9 +117,10 @@ int main(void)
         OG_TEST(operations_that_bypass_the_method_fail),
     };
     struct og_instance instance = {.library = OSSL_LIB_CTX_new()};
+    struct og_neighbours neighbours = og_neighbours_of(instance.library);
     int status = EXIT_FAILURE;
 
-    if (og_stock_bind(&instance) == NULL) {
+    if (og_stock_bind(&instance, &neighbours) == NULL) {
         stock_context = instance.stock_context;
         status = og_test_main("stock_check", tests, OG_COUNT(tests));
     }

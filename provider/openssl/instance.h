@@ -16,8 +16,8 @@ struct og_instance {
     RSA_METHOD *rsa_method;
     /* The context of the default provider in `library`; NULL until og_stock_bind has succeeded. */
     void *_Atomic stock_context;
-    /* See og_neighbours. Brought up to date whenever OpenSSL asks for key management. */
-    atomic_bool is_beside_token;
+    /* What looks like a public key may be half of a token's private one. See og_neighbours. */
+    atomic_bool distrusts_public_keys;
     /* How often an operation was handed back to the provider that holds its key. */
     _Atomic uint64_t declined_keys;
     /* Why the settings were refused, or empty. Fixed once the provider has loaded. */

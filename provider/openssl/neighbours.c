@@ -10,19 +10,19 @@
 
 static _Thread_local bool is_asking;
 
-static bool is_token(const OSSL_PROVIDER *provider)
+static void note_key_types(struct og_neighbours *neighbours, const OSSL_PROVIDER *provider)
 {
     int no_cache = 0;
     const OSSL_ALGORITHM *types =
         OSSL_PROVIDER_query_operation(provider, OSSL_OP_KEYMGMT, &no_cache);
-    bool found = false;
 
     for (const OSSL_ALGORITHM *type = types; type != NULL && type->algorithm_names != NULL; type++)
-        /* pkcs11-provider refuses to export a private key, and OpenSSL then returns to it. */
-        found |= (og_algorithm_is(type, "RSA") || og_algorithm_is(type, "RSA-PSS")) &&
-                 !og_algorithm_has_property(type, "provider=pkcs11");
+        if (og_algorithm_is(type, "RSA") || og_algorithm_is(type, "RSA-PSS")) {
+            neighbours->has_token = true;
+            /* pkcs11-provider, which some systems activate for all programs, is known to refuse. */
+            neighbours->may_export_half |= !og_algorithm_has_property(type, "provider=pkcs11");
+        }
     OSSL_PROVIDER_unquery_operation(provider, OSSL_OP_KEYMGMT, types);
-    return found;
 }
 
 static int note(OSSL_PROVIDER *provider, void *argument)
@@ -34,8 +34,8 @@ static int note(OSSL_PROVIDER *provider, void *argument)
         neighbours->stock = provider;
     else if (strcmp(name, "fips") == 0)
         neighbours->has_fips = true;
-    else if (is_token(provider))
-        neighbours->has_token = true;
+    else
+        note_key_types(neighbours, provider);
     return 1;
 }
 
@@ -50,12 +50,35 @@ struct og_neighbours og_neighbours_of(OSSL_LIB_CTX *library)
     return neighbours;
 }
 
-void og_neighbours_go_first(OSSL_LIB_CTX *library)
+/*
+ * A fetch registers every algorithm of its operation, whether or not it finds one, and caches its
+ * answer under the text of its query. When OpenSSL fetches our key management for an operation, it
+ * caches that in the same way, and a program that then makes a key gets ours. The earlier entry
+ * wins, so key management is fetched with the query that most programs use: none.
+ */
+void og_neighbours_go_first(OSSL_LIB_CTX *library, int operation)
 {
-    /* A fetch registers every algorithm of its operation, whether or not it finds one. */
+    static const char stock[] = "provider=default";
+
     ERR_set_mark();
     is_asking = true;
-    EVP_KEYMGMT_free(EVP_KEYMGMT_fetch(library, "RSA", "provider=default"));
+    switch (operation) {
+    case OSSL_OP_KEYMGMT:
+        EVP_KEYMGMT_free(EVP_KEYMGMT_fetch(library, "RSA", NULL));
+        EVP_KEYMGMT_free(EVP_KEYMGMT_fetch(library, "RSA-PSS", NULL));
+        break;
+    case OSSL_OP_SIGNATURE:
+        EVP_SIGNATURE_free(EVP_SIGNATURE_fetch(library, "RSA", stock));
+        break;
+    case OSSL_OP_ASYM_CIPHER:
+        EVP_ASYM_CIPHER_free(EVP_ASYM_CIPHER_fetch(library, "RSA", stock));
+        break;
+    case OSSL_OP_KEM:
+        EVP_KEM_free(EVP_KEM_fetch(library, "RSA", stock));
+        break;
+    default:
+        break;
+    }
     is_asking = false;
     ERR_pop_to_mark();
 }

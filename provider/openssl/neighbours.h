@@ -10,20 +10,22 @@ struct og_neighbours {
     /* The default provider, or NULL. The context keeps it until the context is freed. */
     OSSL_PROVIDER *stock;
     bool has_fips;
-    /*
-     * A token is any other provider that manages RSA keys. Asked for a whole key, it may hand over
-     * the public half and report success, as tpm2-openssl 1.1 does.
-     */
+    /* Another provider manages RSA keys. */
     bool has_token;
+    /*
+     * Asked for a whole key, that one may hand over the public half and report success, as
+     * tpm2-openssl 1.1 does.
+     */
+    bool may_export_half;
 };
 
 struct og_neighbours og_neighbours_of(OSSL_LIB_CTX *library);
 
 /*
- * Has OpenSSL register the other providers' key management now, ahead of ours. Of the
- * implementations that match a query equally well, it takes the first that it registered.
+ * Has OpenSSL register the other providers' algorithms for one of OSSL_OP_* now, ahead of ours. Of
+ * the implementations that match a query equally well, it takes the first that it registered.
  */
-void og_neighbours_go_first(OSSL_LIB_CTX *library);
+void og_neighbours_go_first(OSSL_LIB_CTX *library, int operation);
 
 /* True inside those two, which make OpenSSL ask this provider too. It must then offer nothing. */
 bool og_neighbours_are_being_asked(void);

@@ -10,7 +10,7 @@
 #define PREFERRED BY_NAME ",ossl.gpu=yes"
 
 enum {
-    MAX_ALGORITHMS = 24,
+    MAX_ALGORITHMS = 32,
     MAX_TABLES = 64,
     MAX_FUNCTIONS = 32,
     /*
@@ -173,7 +173,7 @@ static void offer_encoders(struct og_stock *stock, const OSSL_ALGORITHM *algorit
     struct og_offers *offers = stock->offers;
 
     for (; algorithms->algorithm_names != NULL; algorithms++) {
-        if (!og_algorithm_is(algorithms, "RSA"))
+        if (!og_algorithm_is(algorithms, "RSA") && !og_algorithm_is(algorithms, "RSA-PSS"))
             continue;
         function *ours = encoder_constructor(stock, constructor_of(algorithms->implementation));
         if (ours != NULL)

@@ -4,15 +4,17 @@
  * Operations answer to "provider=gpu" and to "ossl.gpu=yes". The second is the one to prefer: a
  * program's own query that names `provider`, as "provider!=fips" does, overrides the first.
  *
- * Keys stay with the provider that would hold them without us. OpenSSL gives the provider of an
- * operation a copy, and returns to the key's own provider if that is declined. The key management
- * that takes these copies has the default provider's properties and is registered after it, so no
- * query ever picks it to make a key.
+ * Keys should stay with the provider that would hold them without us. OpenSSL gives the provider of
+ * an operation a copy, and returns to the key's own provider if that is declined. The key
+ * management that takes these copies has the default provider's properties and is registered after
+ * it, so that it loses to it under any query. OpenSSL's cache can still hand it to a program (see
+ * neighbours.c), so it can make keys too.
  *
  * A query for "provider=gpu" must find key management as well. So there is a second one, for plain
- * RSA, which does make keys, and with it the default provider's encoders: one of another provider
- * would see only a part of the key. It cannot tell a program's public key from the public half of
- * a token's key, so it is left out beside a token.
+ * RSA, which declines nothing. It is left out beside a token that may export half of a key.
+ *
+ * The default provider's encoders are offered for the keys that we hold, because one of another
+ * provider would be given only a part of the key.
  */
 #ifndef OG_OPENSSL_OFFERS_H
 #define OG_OPENSSL_OFFERS_H
@@ -25,7 +27,7 @@ bool og_offers_build(struct og_stock *stock, const OSSL_PROVIDER *provider);
 /* Whether anything is ever offered for that one of OSSL_OP_*. */
 bool og_offers_cover(int operation);
 
-/* For such an operation, and a bound instance. */
+/* For such an operation, and a bound instance. The token is one that may export half. */
 const OSSL_ALGORITHM *og_offers_list(int operation, bool is_beside_token);
 
 #endif

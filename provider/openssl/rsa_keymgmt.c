@@ -6,19 +6,25 @@
 #include "openssl/rsa_key.h"
 #include "openssl/upcalls.h"
 
-#define STOCK_OF(type, ID, name) OG_FUNCTION(og_stock->keymgmt[type], KEYMGMT_##ID, keymgmt_##name)
-#define STOCK(ID, name) STOCK_OF(OG_KEY_TYPE_RSA, ID, name)
+#define STOCK(type, ID, name) OG_FUNCTION(og_stock->keymgmt[type], KEYMGMT_##ID, keymgmt_##name)
 
 struct generation {
     struct og_instance *instance;
+    enum og_key_type type;
     void *stock;
 };
 
+static enum og_key_type type_of(const RSA *rsa)
+{
+    return RSA_test_flags(rsa, RSA_FLAG_TYPE_MASK) == RSA_FLAG_TYPE_RSASSAPSS ? OG_KEY_TYPE_RSA_PSS
+                                                                              : OG_KEY_TYPE_RSA;
+}
+
 static RSA *new_key(struct og_instance *instance, enum og_key_type type)
 {
-    RSA *rsa = STOCK_OF(type, NEW, new)(instance->stock_context);
+    RSA *rsa = STOCK(type, NEW, new)(instance->stock_context);
     if (rsa != NULL && !og_key_attach(rsa, instance)) {
-        STOCK_OF(type, FREE, free)(rsa);
+        STOCK(type, FREE, free)(rsa);
         return NULL;
     }
     return rsa;
@@ -34,18 +40,13 @@ static void *new_pss(void *instance)
     return new_key(instance, OG_KEY_TYPE_RSA_PSS);
 }
 
-static int import_as(enum og_key_type type, RSA *rsa, int selection, const OSSL_PARAM params[])
+static int import(void *rsa, int selection, const OSSL_PARAM params[])
 {
     if (rsa == NULL)
         return 0;
-    int imported = STOCK_OF(type, IMPORT, import)(rsa, selection, params);
+    int imported = STOCK(type_of(rsa), IMPORT, import)(rsa, selection, params);
     og_key_note_numbers(rsa);
     return imported;
-}
-
-static int import(void *rsa, int selection, const OSSL_PARAM params[])
-{
-    return import_as(OG_KEY_TYPE_RSA, rsa, selection, params);
 }
 
 static bool has(const OSSL_PARAM params[], const char *name)
@@ -65,44 +66,39 @@ static bool may_have_lost_a_digest(const OSSL_PARAM params[])
 }
 
 /* If this fails, OpenSSL gives the operation to the key's own provider. */
-static int import_copy(enum og_key_type type, RSA *rsa, int selection, const OSSL_PARAM params[])
+static int import_or_decline(void *rsa, int selection, const OSSL_PARAM params[])
 {
     struct og_instance *instance = rsa != NULL ? og_key_instance(rsa) : NULL;
 
     /* New keys go to an ENGINE or another method, which may keep part of a key to itself. */
     if (instance == NULL)
         return 0;
-    bool may_be_half = instance->is_beside_token &&
+    bool may_be_half = instance->distrusts_public_keys &&
                        (selection & OSSL_KEYMGMT_SELECT_PRIVATE_KEY) != 0 &&
                        !has(params, OSSL_PKEY_PARAM_RSA_D);
     if (may_be_half || may_have_lost_a_digest(params)) {
         instance->declined_keys++;
         return 0;
     }
-    return import_as(type, rsa, selection, params);
-}
-
-static int import_rsa_copy(void *rsa, int selection, const OSSL_PARAM params[])
-{
-    return import_copy(OG_KEY_TYPE_RSA, rsa, selection, params);
-}
-
-static int import_pss_copy(void *rsa, int selection, const OSSL_PARAM params[])
-{
-    return import_copy(OG_KEY_TYPE_RSA_PSS, rsa, selection, params);
+    return import(rsa, selection, params);
 }
 
 static int import_everything(const OSSL_PARAM params[], void *rsa)
 {
-    return params[0].key == NULL || import(rsa, OSSL_KEYMGMT_SELECT_ALL, params);
+    return params[0].key == NULL ||
+           (!may_have_lost_a_digest(params) && import(rsa, OSSL_KEYMGMT_SELECT_ALL, params));
 }
 
 static RSA *copy_key(struct og_instance *instance, RSA *original, int selection)
 {
-    RSA *copy = new_rsa(instance);
+    enum og_key_type type = type_of(original);
+    RSA *copy = new_key(instance, type);
 
-    if (copy != NULL && !STOCK(EXPORT, export)(original, selection, import_everything, copy)) {
-        STOCK(FREE, free)(copy);
+    /* PSS restrictions go with every part of a key. */
+    selection |= OSSL_KEYMGMT_SELECT_OTHER_PARAMETERS;
+    if (copy != NULL &&
+        !STOCK(type, EXPORT, export)(original, selection, import_everything, copy)) {
+        STOCK(type, FREE, free)(copy);
         return NULL;
     }
     return copy;
@@ -113,19 +109,20 @@ static void *duplicate(const void *original, int selection)
 {
     struct og_instance *instance = og_key_instance(original);
     if (instance == NULL || (selection & OSSL_KEYMGMT_SELECT_KEYPAIR) == 0)
-        return STOCK(DUP, dup)(original, selection);
+        return STOCK(type_of(original), DUP, dup)(original, selection);
     return copy_key(instance, (RSA *)original, selection);
 }
 
-static void *start_generation(void *context, int selection, const OSSL_PARAM params[])
+static void *start_generation(struct og_instance *instance, enum og_key_type type, int selection,
+                              const OSSL_PARAM params[])
 {
-    struct og_instance *instance = context;
     struct generation *generation = OPENSSL_malloc(sizeof(*generation));
     if (generation == NULL)
         return NULL;
     *generation = (struct generation){
         .instance = instance,
-        .stock = STOCK(GEN_INIT, gen_init)(instance->stock_context, selection, params),
+        .type = type,
+        .stock = STOCK(type, GEN_INIT, gen_init)(instance->stock_context, selection, params),
     };
     if (generation->stock == NULL) {
         OPENSSL_free(generation);
@@ -134,19 +131,37 @@ static void *start_generation(void *context, int selection, const OSSL_PARAM par
     return generation;
 }
 
+static void *start_rsa(void *instance, int selection, const OSSL_PARAM params[])
+{
+    return start_generation(instance, OG_KEY_TYPE_RSA, selection, params);
+}
+
+static void *start_pss(void *instance, int selection, const OSSL_PARAM params[])
+{
+    return start_generation(instance, OG_KEY_TYPE_RSA_PSS, selection, params);
+}
+
 static int set_generation_params(void *context, const OSSL_PARAM params[])
 {
     struct generation *generation = context;
-    return STOCK(GEN_SET_PARAMS, gen_set_params)(generation->stock, params);
+    return STOCK(generation->type, GEN_SET_PARAMS, gen_set_params)(generation->stock, params);
 }
 
-static const OSSL_PARAM *settable_generation_params(void *context, void *provctx)
+static const OSSL_PARAM *settable(struct generation *generation, struct og_instance *instance,
+                                  enum og_key_type type)
 {
-    struct generation *generation = context;
-    struct og_instance *instance = provctx;
-
-    return STOCK(GEN_SETTABLE_PARAMS, gen_settable_params)(
+    return STOCK(type, GEN_SETTABLE_PARAMS, gen_settable_params)(
         generation != NULL ? generation->stock : NULL, instance->stock_context);
+}
+
+static const OSSL_PARAM *settable_for_rsa(void *generation, void *instance)
+{
+    return settable(generation, instance, OG_KEY_TYPE_RSA);
+}
+
+static const OSSL_PARAM *settable_for_pss(void *generation, void *instance)
+{
+    return settable(generation, instance, OG_KEY_TYPE_RSA_PSS);
 }
 
 static void *generate(void *context, OSSL_CALLBACK *progress, void *argument)
@@ -154,13 +169,15 @@ static void *generate(void *context, OSSL_CALLBACK *progress, void *argument)
     struct generation *generation = context;
     if (generation == NULL)
         return NULL;
-    RSA *made = STOCK(GEN, gen)(generation->stock, progress, argument);
+    RSA *made = STOCK(generation->type, GEN, gen)(generation->stock, progress, argument);
     if (made == NULL || RSA_get_method(made) != RSA_PKCS1_OpenSSL())
         return made;
 
     /* Generation may have tried the key, and a used key cannot safely change its method. */
     RSA *copy = copy_key(generation->instance, made, OSSL_KEYMGMT_SELECT_ALL);
-    STOCK(FREE, free)(made);
+    if (copy == NULL)
+        return made;
+    STOCK(generation->type, FREE, free)(made);
     return copy;
 }
 
@@ -168,14 +185,14 @@ static void end_generation(void *context)
 {
     struct generation *generation = context;
     if (generation != NULL)
-        STOCK(GEN_CLEANUP, gen_cleanup)(generation->stock);
+        STOCK(generation->type, GEN_CLEANUP, gen_cleanup)(generation->stock);
     OPENSSL_free(generation);
 }
 
 /* clang-format off */
-#define WRAP(ID, rsa_copies, pss_copies, rsa_keys) {OSSL_FUNC_KEYMGMT_##ID, true, \
+#define WRAP(ID, rsa_copies, pss_copies, rsa_keys) {OSSL_FUNC_KEYMGMT_##ID, \
     {(void (*)(void))(rsa_copies), (void (*)(void))(pss_copies), (void (*)(void))(rsa_keys)}}
-#define WRAP_FOR_RSA(ID, wrapper) WRAP(ID, wrapper, NULL, wrapper)
+#define WRAP_ALL(ID, wrapper) WRAP(ID, wrapper, wrapper, wrapper)
 #define KEEP(ID) {.id = OSSL_FUNC_KEYMGMT_##ID}
 /* clang-format on */
 
@@ -185,17 +202,16 @@ static void end_generation(void *context)
  */
 static const struct {
     int id;
-    bool is_wrapped;
-    void (*wrapper[OG_KEYMGMT_ROLES])(void); /* NULL leaves it out */
+    void (*wrapper[OG_KEYMGMT_ROLES])(void);
 } functions[] = {
     WRAP(NEW, new_rsa, new_pss, new_rsa),
-    WRAP(IMPORT, import_rsa_copy, import_pss_copy, import),
-    WRAP_FOR_RSA(DUP, duplicate),
-    WRAP_FOR_RSA(GEN_INIT, start_generation),
-    WRAP_FOR_RSA(GEN_SET_PARAMS, set_generation_params),
-    WRAP_FOR_RSA(GEN_SETTABLE_PARAMS, settable_generation_params),
-    WRAP_FOR_RSA(GEN, generate),
-    WRAP_FOR_RSA(GEN_CLEANUP, end_generation),
+    WRAP(IMPORT, import_or_decline, import_or_decline, import),
+    WRAP_ALL(DUP, duplicate),
+    WRAP(GEN_INIT, start_rsa, start_pss, start_rsa),
+    WRAP_ALL(GEN_SET_PARAMS, set_generation_params),
+    WRAP(GEN_SETTABLE_PARAMS, settable_for_rsa, settable_for_pss, settable_for_rsa),
+    WRAP_ALL(GEN, generate),
+    WRAP_ALL(GEN_CLEANUP, end_generation),
     KEEP(FREE),
     KEEP(EXPORT),
     KEEP(EXPORT_TYPES),
@@ -228,9 +244,9 @@ void og_rsa_keymgmt_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *stock,
         const OSSL_DISPATCH *original = og_dispatch_find(stock, functions[i].id);
         if (original == NULL)
             continue;
-        if (!functions[i].is_wrapped)
-            *table++ = *original;
-        else if (functions[i].wrapper[role] != NULL)
-            *table++ = (OSSL_DISPATCH){functions[i].id, functions[i].wrapper[role]};
+        *table = *original;
+        if (functions[i].wrapper[role] != NULL)
+            table->function = functions[i].wrapper[role];
+        table++;
     }
 }

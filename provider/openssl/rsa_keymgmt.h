@@ -8,7 +8,7 @@ enum og_keymgmt_role {
     /* Takes a copy of another provider's key for an operation, or declines it. */
     OG_KEYMGMT_RSA_COPIES,
     OG_KEYMGMT_PSS_COPIES,
-    /* Makes and holds keys for a program. Never RSA-PSS keys, which cannot be copied whole. */
+    /* Declines nothing. */
     OG_KEYMGMT_RSA_KEYS,
     OG_KEYMGMT_ROLES,
 };

@@ -229,6 +229,7 @@ static void check_operation(enum og_kind kind, const char *subject)
     bool verifies = kind == OG_VERIFY || kind == OG_DIGEST_VERIFY;
     struct og_call call = {.kind = kind, .digest = subject, .options = joined_options()};
     struct og_work before = og_work_so_far(og_subject);
+    uint64_t declined = og_counter(og_subject, "declined_keys");
 
     call.input = og_paragraph_bytes(&paragraph, "Input");
     call.signature = og_paragraph_bytes(&paragraph, "Output");
@@ -245,7 +246,13 @@ static void check_operation(enum og_kind kind, const char *subject)
         return;
     }
     bool is_public = verifies || kind == OG_RECOVER;
-    CU_ASSERT(og_work_since_is(og_subject, before, (struct og_work){!is_public, is_public, 0}));
+    struct og_work expected = {!is_public, is_public, 0};
+    /* This key is restricted to SHA-1, which a copy cannot tell from a digest without a name. */
+    if (strncmp(hashes ? value("Key") : subject, "RSA-PSS-DEFAULT", 15) == 0) {
+        expected = (struct og_work){0};
+        CU_ASSERT_EQUAL(og_counter(og_subject, "declined_keys"), declined + 1);
+    }
+    CU_ASSERT(og_work_since_is(og_subject, before, expected));
 }
 
 static bool check_paragraph(void)

@@ -22,10 +22,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 if(OSSL_GPU_CUDA)
-    find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin)
-    if(CMAKE_CUDA_COMPILER)
-        enable_language(CUDA)
-    endif()
+    include(kernels/cuda/find_toolkit.cmake)
 endif()
 
 include(GNUInstallDirs)

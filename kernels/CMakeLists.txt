@@ -3,6 +3,7 @@ add_library(og_kernels_common STATIC
 
 add_library(og_kernels STATIC backend.c)
 target_link_libraries(og_kernels PUBLIC og_kernels_common)
+target_compile_definitions(og_kernels PRIVATE OG_WHY_NO_CUDA="${why_no_cuda}")
 
 # Each adds itself to og_kernels where it can be built, and says so where it cannot.
 add_subdirectory(cuda)

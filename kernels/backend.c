@@ -5,6 +5,13 @@
 
 #include "kernels/common/backends.h"
 
+static _Thread_local bool cuda_start_failed;
+
+bool og_backend_needs_new_process(void)
+{
+    return cuda_start_failed;
+}
+
 struct og_backend *og_backend_open(const char *name, unsigned device,
                                    char note[2 * OG_BACKEND_TEXT_BYTES])
 {
@@ -14,11 +21,12 @@ struct og_backend *og_backend_open(const char *name, unsigned device,
     int used = 0;
     (void)device; /* a build may have no backend at all */
 
+    cuda_start_failed = false;
     snprintf(note, note_bytes, "unknown backend; use auto, cuda or opencl");
     if (automatic || strcmp(name, "cuda") == 0) {
-        char why_not[OG_BACKEND_TEXT_BYTES] = "built without the CUDA Toolkit";
+        char why_not[OG_BACKEND_TEXT_BYTES] = "built without the CUDA Toolkit" OG_WHY_NO_CUDA;
 #ifdef OG_HAVE_CUDA
-        backend = og_cuda_open(device, why_not);
+        backend = og_cuda_open(device, &cuda_start_failed, why_not);
 #endif
         if (backend == NULL)
             used = snprintf(note, note_bytes, "CUDA: %.240s", why_not);

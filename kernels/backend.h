@@ -76,7 +76,7 @@ struct og_batch {
 enum og_batch_state {
     OG_BATCH_RUNNING,
     OG_BATCH_DONE,
-    OG_BATCH_FAILED, /* no output is usable; close the backend and open it again */
+    OG_BATCH_FAILED, /* no output is usable; CUDA works again only in a new process */
 };
 
 struct og_backend;
@@ -100,7 +100,7 @@ struct og_backend_calls {
     void (*launch)(struct og_backend *, struct og_batch *, size_t count);
     /* Never blocks, and is cheap enough to spin on. */
     enum og_batch_state (*poll)(struct og_backend *, struct og_batch *);
-    /* Wipes the operands. The batch is done, failed or was never launched. */
+    /* Wipes operands and outputs. The batch is done, failed or was never launched. */
     void (*release)(struct og_backend *, struct og_batch *);
 
     /* Every key is unloaded and every batch released before this. */
@@ -123,6 +123,14 @@ struct og_backend {
  */
 struct og_backend *og_backend_open(const char *name, unsigned device,
                                    char note[2 * OG_BACKEND_TEXT_BYTES]);
+
+/*
+ * Whether this thread's last og_backend_open found a CUDA driver that failed to start. That may
+ * work later, but only in a new process, because CUDA remembers a failed start and a device's
+ * fault. False where there is no driver, no such device, or a card that is too old. "auto" may have
+ * returned an OpenCL device all the same.
+ */
+bool og_backend_needs_new_process(void);
 
 #ifdef __cplusplus
 }

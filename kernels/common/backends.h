@@ -8,7 +8,9 @@
 extern "C" {
 #endif
 
-struct og_backend *og_cuda_open(unsigned device, char why_not[OG_BACKEND_TEXT_BYTES]);
+/* Sets `start_failed` as og_backend_needs_new_process describes, and otherwise leaves it alone. */
+struct og_backend *og_cuda_open(unsigned device, bool *start_failed,
+                                char why_not[OG_BACKEND_TEXT_BYTES]);
 struct og_backend *og_opencl_open(unsigned device, bool accept_cpu,
                                   char why_not[OG_BACKEND_TEXT_BYTES]);
 

@@ -2,14 +2,24 @@
 add_library(og_cuda_setup STATIC admission.cpp rns_basis.cpp rns_bounds.cpp rns_key.cpp rns_tables.cpp)
 target_link_libraries(og_cuda_setup PUBLIC og_kernels_common)
 
-if(NOT CMAKE_CUDA_COMPILER OR NOT OSSL_GPU_CUDA)
-    message(STATUS "CUDA Toolkit not found or not wanted: building without the CUDA backend")
+if(NOT CMAKE_CUDA_COMPILER_LOADED)
+    message(STATUS "Building without the CUDA backend")
     return()
 endif()
 find_package(CUDAToolkit REQUIRED)
 
-# Machine code for sm_80 also runs on sm_86 and sm_89; later cards compile the PTX when they start.
-set(any_card -gencode=arch=compute_80,code=[sm_80,compute_80])
+# Machine code runs on the later cards of its generation. Any others compile the PTX as they start.
+set(fewest_cards -gencode=arch=compute_80,code=[sm_80,compute_80])
+set(any_card ${fewest_cards})
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+    set(any_card -gencode=arch=compute_80,code=[sm_80,sm_100,sm_120,compute_80] --threads=0)
+endif()
+# Each architecture costs the RSA kernels about a minute, which a build with tests saves.
+option(OSSL_GPU_TEST_ALL_CARDS "Compile RSA for Blackwell cards in a build with tests too" OFF)
+set(rsa_cards ${any_card})
+if(OSSL_GPU_TESTS AND NOT OSSL_GPU_TEST_ALL_CARDS)
+    set(rsa_cards ${fewest_cards})
+endif()
 set(hopper -gencode=arch=compute_90a,code=sm_90a)
 
 add_library(og_cuda STATIC
@@ -19,8 +29,9 @@ add_library(osslgpu_cuda SHARED aes_library.cu)
 set_target_properties(og_cuda osslgpu_cuda PROPERTIES
     CUDA_ARCHITECTURES OFF CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static)
 set_source_files_properties(aes_batch.cu aes_library.cu key_copy.cu
-    private_portable.cu private_quick.cu rsa_public.cu
     PROPERTIES COMPILE_OPTIONS "${any_card}")
+set_source_files_properties(private_portable.cu private_quick.cu rsa_public.cu
+    PROPERTIES COMPILE_OPTIONS "${rsa_cards}")
 set_property(SOURCE aes_batch.cu aes_library.cu APPEND
     PROPERTY COMPILE_OPTIONS -Xptxas=--warn-on-local-memory-usage)
 set(nvcc_options ${hopper} -Xfatbin=-compress-all -Xcompiler=-Wall,-Wextra)
@@ -28,7 +39,7 @@ if(OSSL_GPU_WERROR)
     list(APPEND nvcc_options -Werror=all-warnings)
 endif()
 target_compile_options(og_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
-target_link_libraries(og_cuda PUBLIC og_cuda_setup CUDA::cudart_static)
+target_link_libraries(og_cuda PUBLIC og_cuda_setup CUDA::cudart_static ${CMAKE_DL_LIBS})
 
 target_compile_definitions(og_kernels PRIVATE OG_HAVE_CUDA)
 target_link_libraries(og_kernels PRIVATE og_cuda)

@@ -122,6 +122,9 @@ struct BatchKernel {
     }
 };
 
+static_assert(StreamKernel::kSharedBytes <= kPortableSharedBytes &&
+              BatchKernel::kSharedBytes <= kPortableSharedBytes);
+
 #ifdef __CUDACC__
 // Registers are not capped: a spill would leave round keys in device memory.
 template <class Kernel>

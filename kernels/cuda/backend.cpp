@@ -2,6 +2,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include <dlfcn.h>
+
 #include "kernels/common/backends.h"
 #include "kernels/cuda/device.h"
 
@@ -9,6 +11,11 @@ namespace og::cuda {
 namespace {
 
 constexpr int kOldestMajorVersion = 8;
+
+// The machine lacks what is needed, so a new process would fare no better.
+struct Absent : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
 
 Device &device_of(og_backend *backend)
 {
@@ -73,11 +80,7 @@ void release(og_backend * /*backend*/, Batch *batch)
 
 void close(og_backend *backend)
 {
-    const bool broken = backend->failure[0] != '\0';
     delete &device_of(backend);
-    // An error sticks to this process's context until that is torn down.
-    if (broken)
-        cudaDeviceReset();
 }
 
 const og_backend_calls kCalls = {load_key, unload_key, acquire, launch, poll, release<Slot>, close};
@@ -131,21 +134,24 @@ og_backend *open(int ordinal)
     // driver reads it once, at the first call below.
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
 
+    // Before the runtime looks, which would remember the answer: a driver may be installed later.
+    if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr)
+        throw Absent(std::string("no NVIDIA driver: ") + dlerror());
+
     int devices = 0;
     const cudaError_t counted = cudaGetDeviceCount(&devices);
     if (counted == cudaErrorInsufficientDriver)
-        throw std::runtime_error("no NVIDIA driver, or one older than this build's CUDA runtime");
+        throw std::runtime_error("the NVIDIA driver is older than this build's CUDA runtime");
     require(counted, "looking for devices");
     if (ordinal >= devices)
-        throw std::runtime_error("no device " + std::to_string(ordinal) + " among " +
-                                 std::to_string(devices));
+        throw Absent("no device " + std::to_string(ordinal) + " among " + std::to_string(devices));
 
     cudaDeviceProp properties = {};
     require(cudaGetDeviceProperties(&properties, ordinal), "describing the device");
     if (properties.major < kOldestMajorVersion)
-        throw std::runtime_error(std::string(properties.name) + " has compute capability " +
-                                 std::to_string(properties.major) + "." +
-                                 std::to_string(properties.minor) + "; the kernels need 8.0");
+        throw Absent(std::string(properties.name) + " has compute capability " +
+                     std::to_string(properties.major) + "." + std::to_string(properties.minor) +
+                     "; the kernels need 8.0");
     require(cudaSetDevice(ordinal), "opening the device");
 
     const bool hopper = properties.major == 9 && properties.minor == 0 &&
@@ -161,11 +167,12 @@ og_backend *open(int ordinal)
 } // namespace
 } // namespace og::cuda
 
-og_backend *og_cuda_open(unsigned device, char why_not[OG_BACKEND_TEXT_BYTES])
+og_backend *og_cuda_open(unsigned device, bool *start_failed, char why_not[OG_BACKEND_TEXT_BYTES])
 {
     try {
         return og::cuda::open(static_cast<int>(device & INT32_MAX));
     } catch (const std::exception &error) {
+        *start_failed = dynamic_cast<const og::cuda::Absent *>(&error) == nullptr;
         snprintf(why_not, OG_BACKEND_TEXT_BYTES, "%s", error.what());
         return nullptr;
     }

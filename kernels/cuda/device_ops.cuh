@@ -31,6 +31,10 @@ using u64 = std::uint64_t;
 
 constexpr unsigned kWarp = 32;
 
+// The shared memory that every supported card gives a block: unasked, and on request.
+constexpr unsigned kPlainSharedBytes = 48 << 10;
+constexpr unsigned kPortableSharedBytes = 99 << 10;
+
 struct alignas(8) Words2 {
     u32 word[2];
 };
@@ -49,6 +53,13 @@ OG_DEVICE unsigned thread_index()
 OG_DEVICE unsigned block_index()
 {
     return blockIdx.x;
+}
+
+OG_DEVICE unsigned multiprocessor_index()
+{
+    unsigned index;
+    asm volatile("mov.u32 %0, %%smid;" : "=r"(index));
+    return index;
 }
 
 // The block's dynamic shared memory, aligned to 128 bytes.
@@ -88,6 +99,24 @@ OG_DEVICE u32 ballot(bool vote)
 OG_DEVICE void atomic_or(u32 *word, u32 bits)
 {
     atomicOr(word, bits);
+}
+
+// Returns what the word held.
+OG_DEVICE u64 compare_and_swap(u64 *word, u64 expected, u64 desired)
+{
+    return atomicCAS(reinterpret_cast<unsigned long long *>(word), expected, desired);
+}
+
+// From global or host memory itself, whatever a register or a cache holds.
+OG_DEVICE Words4 load_afresh(const Words4 *quad)
+{
+    Words4 value;
+    asm volatile("ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(value.word[0]), "=r"(value.word[1]), "=r"(value.word[2]),
+                   "=r"(value.word[3])
+                 : "l"(__cvta_generic_to_global(quad))
+                 : "memory");
+    return value;
 }
 
 // Tells the compiler that no store to shared memory changes what this points to.
@@ -154,6 +183,7 @@ OG_DEVICE u64 multiply_add(u32 a, u32 b, u64 c)
 
 unsigned thread_index();
 unsigned block_index();
+unsigned multiprocessor_index();
 u8 *shared_memory();
 void sync_block();
 void sync_warp();
@@ -162,6 +192,19 @@ u32 shuffle(u32 value, unsigned source_lane);
 u32 ballot(bool vote);
 void atomic_or(u32 *word, u32 bits);
 u32 permute_bytes(u32 low, u32 high, u32 selector);
+
+inline u64 compare_and_swap(u64 *word, u64 expected, u64 desired)
+{
+    const u64 held = *word;
+    if (held == expected)
+        *word = desired;
+    return held;
+}
+
+inline Words4 load_afresh(const Words4 *quad)
+{
+    return *quad;
+}
 
 inline const u32 *in_global_memory(const u32 *words)
 {

@@ -26,6 +26,7 @@ template <unsigned kClass>
 Launcher launcher()
 {
     using Kernel = PublicKernelOf<kClass>;
+    static_assert(Kernel::kSharedBytes <= kPlainSharedBytes);
     return {rsa_public<Kernel>, Kernel::blocks, Kernel::kSharedBytes};
 }
 

@@ -29,10 +29,9 @@ bool Slot::is_done(Clock::time_point now)
 void Slot::wipe()
 {
     // A batch that was never launched may have been filled to any depth.
-    const size_t bytes = (count != 0 ? count : capacity) * stride;
-    explicit_bzero(input, bytes);
-    if (kind == OG_BATCH_RSA_PRIVATE)
-        explicit_bzero(output_words.get(), bytes);
+    explicit_bzero(input, (count != 0 ? count : capacity) * stride);
+    // A public result is a padded digest or a ciphertext, and still tells of a caller's data.
+    explicit_bzero(output_words.get(), count * stride);
     memset(verdict_bytes.get(), OG_VERDICT_NONE, count);
 }
 

@@ -12,5 +12,14 @@ if(TARGET osslgpu_cuda)
     find_package(CUDAToolkit REQUIRED)
     og_add_test(cuda_aes_library SOURCES aes_library_test.c
         LIBRARIES og_aes_rig osslgpu_cuda CUDA::cudart_static)
+
+    add_library(unready_driver SHARED unready_driver.c)
+    set_target_properties(unready_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/unready_driver)
+    og_add_test(cuda_start SOURCES start_test.c LIBRARIES og_kernels)
+    add_dependencies(cuda_start_test unready_driver)
+    target_compile_definitions(cuda_start_test PRIVATE
+        UNREADY_DRIVER="$<TARGET_FILE:unready_driver>")
 endif()
 og_add_test(cuda_admission SOURCES admission_test.cpp LIBRARIES og_cuda_setup)
+og_add_pytest(cuda_toolkits ${CMAKE_CURRENT_SOURCE_DIR}/test_toolkits.py)

@@ -189,7 +189,7 @@ void an_empty_modulus_fails_the_check(void)
 }
 
 /* Staging memory lives as long as the backend, so it can be inspected after its release. */
-void release_wipes_operands(void)
+void release_wipes_operands_and_results(void)
 {
     struct og_backend *backend = og_backend_under_test;
     struct og_subject subject = og_subject_load(backend, usual_key(512));
@@ -207,9 +207,7 @@ void release_wipes_operands(void)
         }
         backend->calls->release(backend, batch);
         CU_ASSERT(is_zero(before.input, bytes));
-        /* The result of a public operation is no secret. */
-        if (launched && workload.kind == OG_BATCH_RSA_PRIVATE)
-            CU_ASSERT(is_zero(before.output, bytes));
+        CU_ASSERT(is_zero(before.output, bytes));
     }
     og_subject_unload(backend, &subject);
 }
@@ -240,6 +238,7 @@ void missing_device_is_explained(void)
 
     CU_ASSERT_PTR_NULL(og_backend_open(og_backend_under_test->name, 1000, note));
     CU_ASSERT_PTR_NOT_NULL(strstr(note, "device"));
+    CU_ASSERT_FALSE(og_backend_needs_new_process());
 
     if (og_backend_under_test->device_is_cpu) {
         struct og_backend *chosen = og_backend_open("auto", 0, note);

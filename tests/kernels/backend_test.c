@@ -80,7 +80,7 @@ int main(int argc, char **argv)
         OG_TEST(public_keys_serve_public_batches),
         OG_TEST(failed_check_zeroes_only_its_output),
         OG_TEST(an_empty_modulus_fails_the_check),
-        OG_TEST(release_wipes_operands),
+        OG_TEST(release_wipes_operands_and_results),
         OG_TEST(room_runs_out_and_returns),
         OG_TEST(missing_device_is_explained),
         OG_TEST(random_operations_in_bulk),

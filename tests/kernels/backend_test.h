@@ -35,7 +35,7 @@ void unsupported_keys_are_refused(void);
 void public_keys_serve_public_batches(void);
 void failed_check_zeroes_only_its_output(void);
 void an_empty_modulus_fails_the_check(void);
-void release_wipes_operands(void);
+void release_wipes_operands_and_results(void);
 void room_runs_out_and_returns(void);
 void missing_device_is_explained(void);
 

@@ -1,0 +1,55 @@
+# Enables CUDA with the first nvcc that can build the kernels. If there are only others, it warns,
+# and leaves in `why_no_cuda` what the service adds to "built without the CUDA Toolkit".
+
+# Sets `problem` to a few words, and `details` to the compiler's own, or both to nothing.
+function(og_try_nvcc nvcc)
+    set(problem "")
+    set(details "")
+    execute_process(COMMAND ${nvcc} --version OUTPUT_VARIABLE banner ERROR_QUIET)
+    if(banner MATCHES "release ([0-9]+\\.[0-9]+)" AND CMAKE_MATCH_1 VERSION_LESS 12.0)
+        set(problem "nvcc is version ${CMAKE_MATCH_1}, and the kernels need 12.0 or later")
+    else()
+        # Such as a toolkit that is older than the host's compiler or C library.
+        set(trial ${PROJECT_BINARY_DIR}/CMakeFiles/nvcc_trial)
+        set(host_compiler $ENV{CUDAHOSTCXX} ${CMAKE_CUDA_HOST_COMPILER})
+        list(TRANSFORM host_compiler PREPEND -ccbin=)
+        separate_arguments(flags UNIX_COMMAND "$ENV{CUDAFLAGS} ${CMAKE_CUDA_FLAGS}")
+        file(WRITE ${trial}.cu "__global__ void trial() {}\n")
+        execute_process(COMMAND ${nvcc} ${host_compiler} ${flags} -ptx ${trial}.cu -o ${trial}.ptx
+            RESULT_VARIABLE status OUTPUT_QUIET ERROR_VARIABLE errors)
+        if(NOT status EQUAL 0)
+            set(problem "nvcc could not compile an empty kernel")
+            set(details "\n${errors}")
+        endif()
+    endif()
+    set(problem "${problem}" PARENT_SCOPE)
+    set(details "${details}" PARENT_SCOPE)
+endfunction()
+
+if(CMAKE_CUDA_COMPILER)
+    set(candidates ${CMAKE_CUDA_COMPILER})
+else()
+    # A distribution's old nvcc often comes first on the path, ahead of NVIDIA's own.
+    find_program(nvcc_on_path nvcc NO_CACHE)
+    find_program(nvcc_from_nvidia nvcc PATHS /usr/local/cuda/bin NO_DEFAULT_PATH NO_CACHE)
+    set(candidates ${nvcc_on_path} ${nvcc_from_nvidia})
+    list(FILTER candidates EXCLUDE REGEX NOTFOUND$)
+    list(REMOVE_DUPLICATES candidates)
+endif()
+
+set(complaints "")
+foreach(nvcc IN LISTS candidates)
+    og_try_nvcc(${nvcc})
+    if(NOT problem)
+        set(CMAKE_CUDA_COMPILER ${nvcc} CACHE FILEPATH "CUDA compiler" FORCE)
+        enable_language(CUDA)
+        unset(why_no_cuda)
+        return()
+    endif()
+    set(why_no_cuda ": ${problem}")
+    string(APPEND complaints "\n${nvcc}: ${problem}.${details}")
+endforeach()
+if(complaints)
+    message(WARNING "Building without CUDA, so an NVIDIA card gets the slower OpenCL backend."
+        "${complaints}")
+endif()

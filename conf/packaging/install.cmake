@@ -20,6 +20,22 @@ foreach(target ossl-gpu ossl-gpud pmkrsa osslgpu osslgpu_cuda)
     endif()
 endforeach()
 
+# The file that this OpenSSL reads when OPENSSL_CONF is not set, which ours includes.
+find_program(OSSL_GPU_OPENSSL openssl HINTS ${OPENSSL_INCLUDE_DIR}/../bin)
+execute_process(COMMAND ${CMAKE_COMMAND} -E env OPENSSL_CONF=/dev/null ${OSSL_GPU_OPENSSL} info -configdir
+    OUTPUT_VARIABLE system_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT system_folder)
+    set(system_folder /etc/ssl)
+endif()
+set(OSSL_GPU_SYSTEM_CONF ${system_folder}/openssl.cnf CACHE FILEPATH "The system's openssl.cnf")
+
+include(${packaging}/configuration.cmake)
+foreach(name openssl.cnf gpu.cnf)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS conf/${name})
+    og_write_configuration(${PROJECT_SOURCE_DIR}/conf/${name} ${PROJECT_BINARY_DIR}/${name}
+        ${OSSL_GPU_SYSTEM_CONF} ${PROJECT_BINARY_DIR}/gpu.so)
+endforeach()
+
 function(og_install_manual page section)
     install(FILES docs/man/${page}.${section} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
 endfunction()
@@ -61,13 +77,13 @@ if(TARGET osslgpu_cuda)
 endif()
 
 install(FILES conf/ossl-gpu.sysusers DESTINATION lib/sysusers.d RENAME ossl-gpu.conf)
-install(FILES conf/openssl.cnf DESTINATION ${CMAKE_INSTALL_DATADIR}/ossl-gpu)
 install(FILES README.md TYPE DOC OPTIONAL)
 install(DIRECTORY conf docs TYPE DOC PATTERN man EXCLUDE PATTERN packaging EXCLUDE)
 
 configure_file(${packaging}/by-prefix.cmake.in ${generated}/by-prefix.cmake @ONLY)
 install(SCRIPT ${generated}/by-prefix.cmake)
 install(CODE "og_install_provider([[$<TARGET_FILE:gpu>]])")
+install(CODE "og_install_configuration([[${PROJECT_SOURCE_DIR}/conf]])")
 install(CODE "og_install_unit([[${PROJECT_SOURCE_DIR}/conf/ossl-gpud.service]])")
 if(TARGET ngx_ssl_gpu_module)
     install(CODE "og_install_nginx_module([[$<TARGET_FILE:ngx_ssl_gpu_module>]])")

@@ -7,4 +7,6 @@ target_compile_definitions(og_client PRIVATE
     OG_BIN_DIR="${CMAKE_INSTALL_FULL_BINDIR}" OG_SBIN_DIR="${CMAKE_INSTALL_FULL_SBINDIR}")
 target_link_libraries(og_client PUBLIC og_protocol OpenSSL::Crypto)
 
+target_sources(og_client PRIVATE cnf_sections.c)
+
 add_subdirectory(library)

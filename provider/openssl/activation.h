@@ -1,14 +1,21 @@
-/* What `-provider gpu` and OSSL_PROVIDER_load need in order to work with no further set-up. */
+/* Gives the provider its place beside the others, and in the default property query. */
 #ifndef OG_OPENSSL_ACTIVATION_H
 #define OG_OPENSSL_ACTIVATION_H
 
 #include "openssl/upcalls.h"
 
 /*
- * Loading any provider by name stops OpenSSL from loading the default one, and among equals the
- * default one wins. This activates it, and adds "?provider=gpu" to the default properties. A
- * program that uses FIPS is left alone, and so is a query that names a provider.
+ * Both add "?ossl.gpu=yes" to the default query, since among equals the default provider wins. They
+ * do not where FIPS is in use, or where the query prefers another provider or names that property.
  */
+
+/* Loading any provider by name stops OpenSSL from loading the default one, so this activates it. */
 bool og_activate_beside_default(const struct og_core *core, OSSL_LIB_CTX *library);
+
+/*
+ * Leaves those other providers active that would have been without the lines of conf/gpu.cnf. The
+ * query changes only if the provider `has_offers`.
+ */
+bool og_activate_from_file(const struct og_core *core, OSSL_LIB_CTX *library, bool has_offers);
 
 #endif

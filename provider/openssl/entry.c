@@ -63,11 +63,12 @@ static bool start_client(struct og_instance *instance, const struct og_settings 
 static bool start_from_file(struct og_instance *instance, const struct og_core *core)
 {
     struct og_settings settings;
+    bool is_valid = og_read_settings(core, &settings, instance->settings_problem);
 
-    if (og_read_settings(core, &settings, instance->settings_problem))
-        return start_client(instance, &settings);
-    og_print_problem(instance->settings_problem);
-    return true;
+    if (!is_valid)
+        og_print_problem(instance->settings_problem);
+    return (!is_valid || start_client(instance, &settings)) &&
+           og_activate_from_file(core, instance->library, is_valid);
 }
 
 static bool start_by_name(struct og_instance *instance, const struct og_core *core)

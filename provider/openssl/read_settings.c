@@ -1,8 +1,8 @@
 /*
  * The core answers for a name that it is asked about, but cannot list the names in a provider's
- * section. So unknown settings are found by asking about likely names: every name in OpenSSL's
- * default configuration file or, if the provider was configured some other way, every name that is
- * one slip away from a real setting. Only the core's answer counts, never the file's content.
+ * section, and drops a line whose value happens to name a section. So where the core's answers show
+ * that the provider was configured by OpenSSL's usual file, the settings are read from there. For
+ * any other file, it is asked about the real settings and every name that is one slip away.
  */
 #include "openssl/read_settings.h"
 
@@ -10,9 +10,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include <openssl/conf.h>
 #include <openssl/core_names.h>
 #include <openssl/err.h>
+
+#include "client/cnf_sections.h"
 
 enum {
     NAME_BYTES = 32
@@ -26,25 +27,20 @@ struct search {
     bool refused;
 };
 
-static bool is_read_by_openssl(const char *name)
+/* An unknown name is refused. */
+static void apply(struct search *search, const char *name, const char *value)
 {
-    static const char *const names[] = {"activate", "module", "identity", "soft_load"};
-
-    /* OpenSSL ignores a prefix that ends in a dot. */
-    const char *dot = strchr(name, '.');
-    for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)
-        if (strcmp(dot != NULL ? dot + 1 : name, names[i]) == 0)
-            return true;
-    return false;
+    if (!search->refused && !og_cnf_is_openssls(name))
+        search->refused = !og_settings_set(search->settings, name, value, search->error);
 }
 
-/* Applies the setting if the provider's section has that name. An unknown one is refused. */
 static void try_name(struct search *search, const char *name)
 {
     const char *value = og_core_parameter(search->core, name);
+
     search->has_section |= value != NULL;
-    if (value != NULL && !search->refused && !is_read_by_openssl(name))
-        search->refused = !og_settings_set(search->settings, name, value, search->error);
+    if (value != NULL)
+        apply(search, name, value);
 }
 
 static CONF *load_default_file(void)
@@ -64,34 +60,59 @@ static CONF *load_default_file(void)
     return file;
 }
 
-/* Returns whether the file mentions the provider. */
-static bool try_names_in(struct search *search, const CONF *file)
+/* Whether the core has this section's lines, as far as it would keep them, and no other setting. */
+static bool is_in_use(const struct og_core *core, const CONF *file, const char *section)
 {
-    const char *provider = og_core_parameter(search->core, OSSL_PROV_PARAM_CORE_PROV_NAME);
-    STACK_OF(OPENSSL_CSTRING) *sections = NCONF_get_section_names(file);
-    bool mentioned = false;
+    STACK_OF(CONF_VALUE) *lines = og_cnf_lines(file, section);
 
-    for (int i = 0; i < sk_OPENSSL_CSTRING_num(sections); i++) {
-        STACK_OF(CONF_VALUE) *lines =
-            NCONF_get_section(file, sk_OPENSSL_CSTRING_value(sections, i));
-        for (int j = 0; j < sk_CONF_VALUE_num(lines); j++) {
-            const char *name = sk_CONF_VALUE_value(lines, j)->name;
-            mentioned |= provider != NULL && strcmp(name, provider) == 0;
-            try_name(search, name);
-        }
+    for (int i = 0; i < sk_CONF_VALUE_num(lines); i++) {
+        const CONF_VALUE *line = sk_CONF_VALUE_value(lines, i);
+        const char *value = og_core_parameter(core, line->name);
+        if (og_cnf_lines(file, line->value) == NULL &&
+            (value == NULL || strcmp(value, line->value) != 0))
+            return false;
     }
-    sk_OPENSSL_CSTRING_free(sections);
-    return mentioned;
+    for (const char *const *name = og_setting_names; *name != NULL; name++)
+        if (og_core_parameter(core, *name) != NULL && og_cnf_value(file, section, *name) == NULL)
+            return false;
+    return lines != NULL;
 }
 
-static bool try_names_in_default_file(struct search *search)
+/* OpenSSL passes over all but one section for a provider. Here each counts, and the last wins. */
+static bool read_sections(struct search *search, const CONF *file, const char *start)
+{
+    const char *provider = og_core_parameter(search->core, OSSL_PROV_PARAM_CORE_PROV_NAME);
+    const char *section;
+    bool found = false;
+
+    for (int n = 0; (section = og_cnf_provider_section(file, start, provider, n)) != NULL; n++)
+        found |= is_in_use(search->core, file, section);
+    for (int n = 0; (section = og_cnf_provider_section(file, start, provider, n)) != NULL; n++) {
+        STACK_OF(CONF_VALUE) *lines = og_cnf_lines(file, section);
+        for (int i = 0; i < sk_CONF_VALUE_num(lines); i++) {
+            const CONF_VALUE *line = sk_CONF_VALUE_value(lines, i);
+            if (found)
+                apply(search, line->name, line->value);
+            else
+                try_name(search, line->name);
+        }
+    }
+    return found;
+}
+
+/* Any line before the first section may be the one that the program starts from. */
+static void read_default_file(struct search *search)
 {
     ERR_set_mark();
     CONF *file = load_default_file();
-    bool mentioned = file != NULL && try_names_in(search, file);
+    STACK_OF(CONF_VALUE) *starts = file != NULL ? og_cnf_lines(file, "default") : NULL;
+    bool found =
+        file != NULL && read_sections(search, file, og_cnf_value(file, "default", "openssl_conf"));
+
+    for (int i = 0; !found && i < sk_CONF_VALUE_num(starts); i++)
+        found = read_sections(search, file, sk_CONF_VALUE_value(starts, i)->value);
     NCONF_free(file);
     ERR_pop_to_mark();
-    return mentioned;
 }
 
 /* Tries `name` with `removed` characters at `at` replaced by `added`. */
@@ -135,8 +156,8 @@ bool og_read_settings(const struct og_core *core, struct og_settings *settings,
         try_name(&search, *name);
     try_name(&search, "activate");
     try_name(&search, "module");
-    if (!try_names_in_default_file(&search) && search.has_section)
-        for (const char *const *name = og_setting_names; *name != NULL; name++)
-            try_slips_of(&search, *name);
+    for (const char *const *name = og_setting_names; search.has_section && *name != NULL; name++)
+        try_slips_of(&search, *name);
+    read_default_file(&search);
     return !search.refused && og_settings_read_environment(settings, error);
 }

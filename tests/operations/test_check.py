@@ -2,14 +2,31 @@
 
 import os
 import random
+import re
 import signal
 
 import pytest
 from operations import GOOD_CNF, as_root, attempt, edited, run
-from programs import BUILD, Service, running_service
+from programs import BUILD, IDLE_PROVIDER, Service, running_service
 
 MODULE = f'module = "{BUILD / "gpu.so"}"'
 GPU_SECTION = "[gpu_provider]\nactivate = 1\n"
+# As a user might write it, with a query of its own and without the system's file.
+OWN_CNF = f"""openssl_conf = openssl_init
+config_diagnostics = 1
+[openssl_init]
+providers = providers
+alg_section = algorithms
+[providers]
+default = default_provider
+gpu = gpu_provider
+[algorithms]
+default_properties = ?provider=gpu
+[default_provider]
+activate = 1
+{GPU_SECTION}{MODULE}
+# offload = auto
+"""
 
 
 def test_the_signature_is_really_made_on_the_device(check, service):
@@ -33,10 +50,14 @@ def test_a_cpu_device_is_a_warning_and_strict_fails_on_warnings(check, service):
         "\ufeff" + GOOD_CNF.replace("\n", "\r\n"),
         GOOD_CNF.replace("[", "[ ").replace("]", " ]  # note").replace(" = ", "\t=\t").rstrip(),
         GOOD_CNF.replace("openssl_init", "start").replace("gpu_provider", "card"),
-        edited(GOOD_CNF, ("gpu = ", "1.card = "), (GPU_SECTION, GPU_SECTION + "identity = gpu\n")),
-        "wanted = gpu\n" + edited(GOOD_CNF, ("?provider=gpu", "? provider = \\\n${wanted}")),
+        edited(
+            GOOD_CNF, ("\ngpu = ", "\n1.card = "), (GPU_SECTION, GPU_SECTION + "identity = gpu\n")
+        ),
+        "wanted = gpu\n" + edited(OWN_CNF, ("?provider=gpu", "? provider = \\\n${wanted}")),
+        edited(OWN_CNF, ("?provider=gpu", "provider!=fips, ?ossl.gpu=yes")),
+        edited(OWN_CNF, ("alg_section = algorithms", "")),
     ],
-    ids=["windows", "spacing", "section-names", "identity", "variables"],
+    ids=["windows", "spacing", "section-names", "identity", "variables", "query", "no-query"],
 )
 def test_files_are_read_as_people_write_them(check, text):
     check(cnf=text).expect_offload()
@@ -47,7 +68,42 @@ def test_includes_are_followed_and_missing_ones_named(check, tmp_path):
     (tmp_path / "parts").mkdir()
     (tmp_path / "parts/gpu.cnf").write_text(f"[gpu_provider]{tail}")
     check(cnf=f"{head}.include {tmp_path}/parts\n").expect_offload()
-    check(cnf=f"{GOOD_CNF}.include gone.cnf\n").expect_only("warn", "gone.cnf", "absolute path")
+    check(cnf=f"{GOOD_CNF}.include gone.cnf\n").expect_only("warn", "gone.cnf", "absolute")
+    check(OSSL_GPU_SYSTEM_CONF="/gone.cnf").expect_only("warn", "/gone.cnf", "its path")
+
+
+def test_a_file_that_replaces_the_systems_is_pointed_out(check, tmp_path):
+    system = tmp_path / "system.cnf"
+    system.write_text("[req]\nx509_extensions = authority\n")
+    check(OSSL_GPU_SYSTEM_CONF=system).expect_offload()
+    report = check(cnf=OWN_CNF, OSSL_GPU_SYSTEM_CONF=system)
+    report.expect_only("warn", "x509_extensions in [req]", f".include {system}")
+
+
+def test_an_unknown_starting_section_is_given_the_line_that_it_needs(check, tmp_path):
+    system = tmp_path / "system.cnf"
+    system.write_text("openssl_conf = site\n[site]\n")
+    line = "providers.gpu = gpu_providers"
+    check(OSSL_GPU_SYSTEM_CONF=system).expect_only(
+        "FAIL", "never reads", f'"{line}" at the end of [site]'
+    )
+    check(cnf=f"{GOOD_CNF}[site]\n{line}", OSSL_GPU_SYSTEM_CONF=system).expect_offload()
+
+
+def test_fips_is_recognised(check, tmp_path):
+    system = tmp_path / "system.cnf"
+    system.write_text(
+        "[openssl_init]\nproviders = list\n[list]\nfips = played\n"
+        f"[played]\nactivate = 1\nmodule = {IDLE_PROVIDER}\n"
+    )
+    check(OSSL_GPU_SYSTEM_CONF=system).expect_only("FAIL", "FIPS is in use")
+    report = check(cnf=OWN_CNF, OPENSSL_FORCE_FIPS_MODE="1")
+    assert report.has("FAIL", "out of FIPS mode", "remove default_properties"), report.text
+
+
+def test_a_setting_in_another_section_is_pointed_out(check):
+    report = check(cnf=f"{GOOD_CNF}[req]\noffload = never\n")
+    report.expect_only("warn", "offload is in [req]", "[gpu_provider]")
 
 
 MISTAKES = {
@@ -55,7 +111,7 @@ MISTAKES = {
     "late-openssl_conf": (("openssl_conf =", "[ca]\nopenssl_conf ="), "inside [ca]", "move it"),
     "application-name": (("openssl_conf =", "nginx ="), "1.25.2", "write openssl_conf"),
     "no-init-section": (("[openssl_init]", "[opensl_init]"), "no section [openssl_init]", "add"),
-    "no-providers": (("providers = providers", ""), "never reads", '"providers = providers"'),
+    "no-providers": (("providers = providers", ""), "never reads", '"providers.gpu = providers"'),
     "not-listed": (("gpu = gpu_provider", ""), "not mentioned", "ossl-gpu-provider(7)"),
     "no-gpu-section": (("[gpu_provider]", "[gpu]"), "no section [gpu_provider]", "activate = 1"),
     "not-activated": ((GPU_SECTION, "[gpu_provider]\n"), "not activated", "activate = 1"),
@@ -65,11 +121,12 @@ MISTAKES = {
     "bad-value": (("# offload = auto", "offload = yes"), 'inactive: bad value "yes"', "correct"),
     "never": (("# offload = auto", "offload = never"), '"never"', "remove"),
     "no-default": (("default = default_provider", ""), "default provider is not", "[providers]"),
-    "no-alg_section": (("alg_section = algorithms", ""), "nothing prefers", "alg_section"),
-    "other-query": (("?provider=gpu", "?provider=default"), "nothing prefers", "?provider=gpu"),
-    "mandatory": (("?provider=gpu", "provider=gpu"), "question mark", "?provider=gpu"),
+    "late-query": (("?provider=gpu", "?fips=no"), "replaces its preference", "?ossl.gpu=yes"),
+    "other-query": (("?provider=gpu", "?provider=default"), "prefers another", "[algorithms]"),
+    "mandatory": (("?provider=gpu", "provider=gpu"), "question mark", "?ossl.gpu=yes"),
+    "mandatory-property": (("?provider=gpu", "ossl.gpu=yes"), "question mark", "?ossl.gpu=yes"),
     "fips": (("?provider=gpu", "?provider=gpu, fips=yes"), "fips=yes excludes", "remove"),
-    "syntax": (("[providers]", "[providers"), "cannot parse", "line 14"),
+    "syntax": (("[providers]", "[providers"), "cannot parse", "line 6"),
     "other-module": (("[openssl_init]", "[openssl_init]\nssl_conf = gone"), "stops at", "correct"),
 }
 
@@ -77,7 +134,7 @@ MISTAKES = {
 @pytest.mark.parametrize("name", MISTAKES)
 def test_each_mistake_is_named_with_its_fix(check, name):
     change, finding, fix = MISTAKES[name]
-    report = check(cnf=edited(GOOD_CNF, change))
+    report = check(cnf=edited(OWN_CNF, change))
     report.expect_only("FAIL", finding, fix)
     assert report.has("ok", "signed on the device")
 
@@ -90,7 +147,7 @@ def test_activate_0_is_pointed_out(check):
 def test_unusable_files_are_explained(check, tmp_path):
     check(cnf=GOOD_CNF.encode("utf-16")).expect_only("FAIL", "UTF-16")
     check(cnf=GOOD_CNF.replace("\n", "\r")).expect_only("FAIL", "CR alone")
-    check(cnf=GOOD_CNF.replace("= ", "=\xa0", 1)).expect_only("FAIL", "[<no-break space>openssl")
+    check(cnf=OWN_CNF.replace("= ", "=\xa0", 1)).expect_only("FAIL", "[<no-break space>openssl")
     check("--openssl-cnf", tmp_path).expect_only("FAIL", "Is a directory")
     os.mkfifo(tmp_path / "pipe.cnf")
     check("pipe.cnf").expect_only("FAIL", "a pipe")
@@ -98,8 +155,8 @@ def test_unusable_files_are_explained(check, tmp_path):
 
 
 def test_an_application_name_is_honoured(check):
-    check("--app", "nginx", cnf=edited(GOOD_CNF, ("openssl_conf =", "nginx ="))).expect_offload()
-    check("--app", "x", cnf=f"x = algorithms\n{GOOD_CNF}").expect_only("FAIL", "replaces")
+    check("--app", "nginx", cnf=edited(OWN_CNF, ("openssl_conf =", "nginx ="))).expect_offload()
+    check("--app", "x", cnf=f"x = algorithms\n{OWN_CNF}").expect_only("FAIL", "replaces")
 
 
 def test_without_a_file_the_module_is_tried_by_name(check):
@@ -114,14 +171,15 @@ def test_variables_count_as_settings(check):
 
 
 def test_a_lost_line_fails_or_openssl_still_offloads(check, service, certificates, tmp_path):
-    lines = [line for line in GOOD_CNF.splitlines() if line and not line.startswith("#")]
+    lines = [line for line in OWN_CNF.splitlines() if line and not line.startswith("#")]
     sign = ["openssl", "dgst", "-sign", certificates / "rsa.pem", "-hex", os.devnull]
     settings = {"OSSL_GPU_SOCKET": service.socket, "OSSL_GPU_OFFLOAD": "always"}
-    for lost in ["config_diagnostics = 1", *random.Random(5).sample(lines, 6)]:
+    needless = [line for line in lines if re.match("config_|alg_|default_prop", line)]
+    for lost in [*needless, *random.Random(5).sample(lines, 6)]:
         report = check(cnf="\n".join(line for line in lines if line != lost))
         before = service.work()
         attempt(*sign, OPENSSL_CONF=tmp_path / "openssl.cnf", **settings)
-        assert (report.status == 0) == (lost == "config_diagnostics = 1"), report.text
+        assert (report.status == 0) == (lost in needless), report.text
         assert report.status != 0 or service.work() > before
 
 

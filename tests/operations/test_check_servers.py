@@ -15,7 +15,7 @@ USER = f"user nobody {GROUP};"
 WORKERS = f"worker_processes {min(8 * CORES, 512)};"
 NGINX_MODULE = BUILD / "ngx_ssl_gpu_module.so"
 NGINX = f"""env OPENSSL_CONF;
-env OSSL_GPU_SOCKET;
+env OSSL_GPU_SOCKET; env OSSL_GPU_SYSTEM_CONF;
 {USER}
 {WORKERS}
 pid nginx.pid;

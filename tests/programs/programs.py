@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("OSSL_GPU_BUILD_DIR", ROOT / "build")).resolve()
 OPENSSL = os.environ.get("OSSL_GPU_TEST_OPENSSL", "openssl")
 SHIPPED_CONF = ROOT / "conf" / "openssl.cnf"
+IDLE_PROVIDER = BUILD / "tests" / "modules" / "fips.so"
 FULL = "OSSL_GPU_TEST_FULL" in os.environ
 PATIENCE = 120
 
@@ -23,7 +24,8 @@ PATIENCE = 120
 def clean_environment(**additions):
     """The caller's environment without anything that configures OpenSSL or the provider."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("OSSL_GPU_", "OPENSSL_"))}
-    return kept | {"OPENSSL_CONF": os.devnull} | {k: str(v) for k, v in additions.items()}
+    empty = dict.fromkeys(["OPENSSL_CONF", "OSSL_GPU_SYSTEM_CONF"], os.devnull)
+    return kept | empty | {k: str(v) for k, v in additions.items()}
 
 
 def wait_for(condition, what):
@@ -87,8 +89,7 @@ class Service:
 
     def becomes_ready(self):
         def settled():
-            if self.process.poll() is not None:
-                return "exited"
+            assert self.process.poll() is None, f"ossl-gpud ended with {self.process.returncode}"
             state = self.status().get("state")
             return state != "starting" and state
 

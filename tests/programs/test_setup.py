@@ -79,6 +79,10 @@ def test_each_commented_default_is_accepted(gpu, service):
         ("backend = %s%n", '"%s%n" for backend'),
         (f"socket = /{'x' * 200}", "for socket"),
         (".include extra.cnf", '"from_another_file"'),
+        ("1.offload = never", '"1.offload"'),
+        ("offload = sometimes\n[sometimes]", '"sometimes" for offload'),
+        ("quite_another_name = gpu_fallback", '"quite_another_name"'),
+        ("[gpu_providers]\n2.gpu = second\n[second]\nactivate = 1\nfar_off = 1", '"far_off"'),
     ],
 )
 def test_bad_setting_is_named_and_the_cpu_carries_on(gpu, stock, service, line, named):
@@ -93,6 +97,33 @@ def test_bad_setting_is_named_and_the_cpu_carries_on(gpu, stock, service, line, 
     listing = openssl("list -providers -verbose").decode()
     assert "status: inactive" in listing
     assert named in listing
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        "[always]",
+        "[always]\noffload = never",
+        "[site]\nmodule-filename = a\nprovider-name = b\nopenssl-version = c\noffload = never",
+        "[default]\nother_program = start\n[start]\nproviders = list\n[list]\ngpu = its_own\n"
+        "[its_own]\nactivate = 1\noffload = never",
+    ],
+)
+def test_a_setting_is_applied_whatever_else_the_file_holds(unconfigured, service, others):
+    with service.doing(private=1):
+        assert with_lines(unconfigured, f"offload = always\n{others}").attempt(SIGN).stderr == ""
+
+
+def test_a_second_section_for_the_provider_counts_too(unconfigured, service):
+    lines = "[gpu_providers]\n2.gpu = second\n[second]\nactivate = 1\noffload = always"
+    with service.doing(private=1):
+        with_lines(unconfigured, lines)(SIGN)
+
+
+def test_a_file_may_list_the_providers_and_set_the_query_itself(gpu, service):
+    text = "openssl_conf = a\n[a]\nproviders = b\nalg_section = c\n[b]\ndefault = d\ngpu = d\n"
+    with service.doing(private=1):
+        configured(gpu, f"{text}[c]\ndefault_properties = ?provider=gpu\n[d]\nactivate = 1")(SIGN)
 
 
 def test_bad_variable_is_named(unconfigured, gpu):
@@ -118,12 +149,14 @@ def test_listing_shows_a_wrong_module_path(gpu):
 
 
 def test_listing_shows_a_missing_default_provider(gpu):
-    openssl = configured(gpu, SHIPPED_CONF.read_text().replace("default = default_provider", ""))
+    openssl = configured(gpu, SHIPPED_CONF.read_text().replace("default = gpu_fallback", ""))
     assert b"the default provider is not active" in openssl("list -providers -verbose")
 
 
 def test_a_mandatory_query_fails_the_first_digest(gpu):
-    openssl = configured(gpu, SHIPPED_CONF.read_text().replace("?provider=gpu", "provider=gpu"))
+    openssl = with_lines(
+        gpu, "[openssl_init]\nalg_section = query\n[query]\ndefault_properties = provider=gpu"
+    )
     result = openssl.attempt("dgst -sha256 message")
     assert result.returncode != 0
     assert "unsupported" in result.stderr

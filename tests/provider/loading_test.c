@@ -2,10 +2,15 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <limits.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <openssl/conf.h>
 #include <openssl/core_dispatch.h>
 #include <openssl/core_names.h>
 #include <openssl/err.h>
@@ -124,7 +129,8 @@ static void loading_by_name_respects_the_default_query(void)
     static const char *const cases[][2] = {
         {"?fips=no", "gpu"},          {"?provider=default", "default"},
         {"provider!=gpu", "default"}, {"test.flavour=plain", "none"},
-        {"fips=yes", "none"},
+        {"fips=yes", "none"},         {"provider!=fips", "gpu"},
+        {"?provider=gpu", "gpu"},     {"?ossl.gpu!=yes", "default"},
     };
 
     for (size_t i = 0; i < OG_COUNT(cases); i++) {
@@ -183,6 +189,71 @@ static void without_the_default_provider_nothing_is_offered_until_it_comes(void)
     OSSL_PROVIDER *stock = OSSL_PROVIDER_load(library, "default");
     CU_ASSERT(signs_on_device(library));
     OSSL_PROVIDER_unload(stock);
+    OSSL_LIB_CTX_free(library);
+}
+
+/* The build's openssl.cnf, on a system whose own file is empty. */
+static bool load_shipped_file(OSSL_LIB_CTX *library, const char *folder)
+{
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/openssl.cnf", og_module_folder());
+    setenv("OSSL_GPU_SYSTEM_CONF", "/dev/null", 1);
+    return OSSL_PROVIDER_set_default_search_path(library, folder) &&
+           CONF_modules_load_file_ex(library, path, NULL, 0) > 0;
+}
+
+/* On a FIPS host, Ubuntu's library sets fips=yes in code, and falls back on fips and base. */
+static void fips_mode_that_was_set_in_code_survives_the_shipped_file(void)
+{
+    OSSL_LIB_CTX *library = OSSL_LIB_CTX_new();
+    char folder[PATH_MAX];
+
+    snprintf(folder, sizeof(folder), "%s/tests/modules", og_module_folder());
+    CU_ASSERT(EVP_default_properties_enable_fips(library, 1) && load_shipped_file(library, folder));
+    CU_ASSERT(OSSL_PROVIDER_available(library, "gpu"));
+    CU_ASSERT(EVP_default_properties_is_fips_enabled(library));
+    CU_ASSERT(OSSL_PROVIDER_available(library, "fips") && OSSL_PROVIDER_available(library, "base"));
+    CU_ASSERT_STRING_EQUAL(signer(library, NULL), "none");
+    OSSL_LIB_CTX_free(library);
+}
+
+/* Runs in a new process, in which OpenSSL has not yet loaded OPENSSL_CONF by itself. */
+static int load_the_file_before_openssl_does(const char *path)
+{
+    alarm(60);
+    setenv("OPENSSL_CONF", path, 1);
+    bool loaded = CONF_modules_load_file(NULL, NULL, 0) > 0 && ERR_peek_error() == 0 &&
+                  OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL);
+    return loaded && strcmp(signer(NULL, NULL), "gpu") == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void a_program_may_load_the_file_before_openssl_does(void)
+{
+    char path[64];
+    int file = memfd_create("openssl.cnf", 0), status = -1;
+    pid_t child = -1;
+
+    dprintf(file, "config_diagnostics = 1\n.include %s/openssl.cnf\n", og_module_folder());
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
+    setenv("OSSL_GPU_SYSTEM_CONF", "/dev/null", 1);
+    CU_ASSERT_EQUAL(posix_spawn(&child, "/proc/self/exe", NULL, NULL,
+                                (char *[]){"loading", "--load", path, NULL}, environ),
+                    0);
+    CU_ASSERT(waitpid(child, &status, 0) == child && status == 0);
+    close(file);
+}
+
+static void a_slip_is_found_although_the_usual_file_has_the_provider_too(void)
+{
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/openssl.cnf", og_module_folder());
+    setenv("OSSL_GPU_SYSTEM_CONF", "/dev/null", 1);
+    setenv("OPENSSL_CONF", path, 1);
+    OSSL_LIB_CTX *library = og_library_from_text(".include %s\nofload = never\n", path);
+    setenv("OPENSSL_CONF", "/dev/null", 1);
+    CU_ASSERT_PTR_NOT_NULL(strstr(problem(library), "\"ofload\""));
     OSSL_LIB_CTX_free(library);
 }
 
@@ -313,7 +384,7 @@ static void another_libcrypto_is_refused(void)
     dlclose(module);
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
     static const struct og_test tests[] = {
         OG_TEST(loading_and_light_use_open_nothing),
@@ -322,11 +393,17 @@ int main(void)
         OG_TEST(a_fips_query_never_finds_the_provider),
         OG_TEST(providers_may_be_listed_in_any_order),
         OG_TEST(without_the_default_provider_nothing_is_offered_until_it_comes),
+        OG_TEST(fips_mode_that_was_set_in_code_survives_the_shipped_file),
+        OG_TEST(a_program_may_load_the_file_before_openssl_does),
+        OG_TEST(a_slip_is_found_although_the_usual_file_has_the_provider_too),
         OG_TEST(a_bad_setting_is_named_and_leaves_rsa_to_the_default_provider),
         OG_TEST(a_bad_variable_fails_the_load_with_an_error),
         OG_TEST(contexts_have_their_own_settings_and_counters),
         OG_TEST(keys_survive_unloading_and_reloading),
         OG_TEST(another_libcrypto_is_refused),
     };
+
+    if (count == 3 && strcmp(arguments[1], "--load") == 0)
+        return load_the_file_before_openssl_does(arguments[2]);
     return og_provider_test_main("loading", tests, OG_COUNT(tests));
 }

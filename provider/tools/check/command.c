@@ -8,6 +8,7 @@
 #include <openssl/crypto.h>
 
 #include "tools/check/findings.h"
+#include "tools/check/host_policy.h"
 #include "tools/check/offload.h"
 #include "tools/check/openssl_cnf.h"
 #include "tools/check/scratch.h"
@@ -117,7 +118,7 @@ static void choose_openssl_cnf(struct og_program *program)
         program->openssl_cnf = is_off ? "/dev/null" : variable;
     }
     if (program->openssl_cnf == NULL)
-        program->openssl_cnf = og_resolve(OPENSSL_info(OPENSSL_INFO_CONFIG_DIR), "openssl.cnf");
+        program->openssl_cnf = og_system_file();
     program->openssl_cnf = og_resolve(NULL, program->openssl_cnf);
 }
 

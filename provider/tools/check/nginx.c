@@ -209,7 +209,8 @@ static void check_variable(const struct og_directive *root, const char *name, co
 
 static void check_environment(const struct og_program *program, const struct og_directive *root)
 {
-    static const char *const names[] = {"OPENSSL_MODULES", "OSSL_GPU_SOCKET", "OSSL_GPU_OFFLOAD"};
+    static const char *const names[] = {"OPENSSL_MODULES", "OSSL_GPU_SOCKET", "OSSL_GPU_OFFLOAD",
+                                        "OSSL_GPU_SERVICE_USER", "OSSL_GPU_SYSTEM_CONF"};
 
     check_variable(root, "OPENSSL_CONF",
                    og_needs_openssl_conf(program) ? program->openssl_cnf : NULL);

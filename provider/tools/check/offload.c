@@ -5,6 +5,7 @@
 #include "protocol/names.h"
 #include "tools/check/device.h"
 #include "tools/check/findings.h"
+#include "tools/check/host_policy.h"
 #include "tools/check/openssl_cnf.h"
 #include "tools/check/scratch.h"
 #include "tools/check/trial.h"
@@ -41,8 +42,9 @@ static bool reaches_provider(const struct og_program *program, const struct og_t
                              const char *subject)
 {
     const struct og_directive *query = og_child(program->haproxy_global, "ssl-propquery");
-    const char *query_fix = query != NULL ? og_at(query, "write \"ssl-propquery ?provider=gpu\"")
-                                          : "set \"default_properties = ?provider=gpu\" alone";
+    const char *query_fix =
+        query != NULL ? og_at(query, "remove ssl-propquery, or add \"" OG_PREFERENCE "\" to it")
+                      : "remove what default_properties says about providers";
 
     switch (trial->outcome) {
     case OG_TRIAL_BROKE:
@@ -54,6 +56,10 @@ static bool reaches_provider(const struct og_program *program, const struct og_t
     case OG_TRIAL_NOT_LOADED:
         return og_fail(subject, og_format("the module does not load: %s", trial->detail),
                        "install the gpu.so that was built for this system's OpenSSL");
+    case OG_TRIAL_FIPS:
+        return og_fail(subject,
+                       "FIPS is in use, and excludes the gpu provider, which is not validated",
+                       "none is needed: programs stay with the FIPS provider");
     case OG_TRIAL_INACTIVE:
         return og_fail(subject,
                        og_format("the provider loads, but stays inactive: %s", trial->detail),

@@ -12,16 +12,16 @@
 #include <openssl/conf.h>
 #include <openssl/err.h>
 
+#include "client/cnf_sections.h"
 #include "tools/check/findings.h"
+#include "tools/check/host_policy.h"
 #include "tools/check/scratch.h"
-
-#define PREFERENCE "?provider=gpu"
 
 struct file {
     struct og_program *program;
     const char *path;
     CONF *conf;
-    const char *init, *providers; /* sections, or NULL */
+    const char *init, *providers; /* the starting section and its last list of providers, or NULL */
 };
 
 const char *og_openssl_error(void)
@@ -71,41 +71,32 @@ static void warn(const struct file *file, const char *finding, const char *fix)
 
 static STACK_OF(CONF_VALUE) * lines_of(const struct file *file, const char *section)
 {
-    return section != NULL ? NCONF_get_section(file->conf, section) : NULL;
+    return og_cnf_lines(file->conf, section);
 }
 
-/* OpenSSL ignores a prefix that ends in a dot. */
-static const char *name_of(const CONF_VALUE *line)
-{
-    const char *dot = strchr(line->name, '.');
-
-    return dot != NULL ? dot + 1 : line->name;
-}
-
-/* Unlike NCONF_get_string, this does not go on to the default section. */
 static const char *value_of(const struct file *file, const char *section, const char *name)
 {
-    STACK_OF(CONF_VALUE) *lines = lines_of(file, section);
-    const char *value = NULL;
-
-    for (int i = 0; i < sk_CONF_VALUE_num(lines); i++)
-        if (og_equal(name_of(sk_CONF_VALUE_value(lines, i)), name))
-            value = sk_CONF_VALUE_value(lines, i)->value;
-    return value;
+    return og_cnf_value(file->conf, section, name);
 }
 
-/* The section that configures a provider, given the section that lists them. */
-static const char *provider_section(const struct file *file, const char *list, const char *name)
+/* Of the sections for a provider, OpenSSL uses the first that activates it. */
+static const char *provider_section(const struct file *file, const char *init, const char *name)
 {
-    STACK_OF(CONF_VALUE) *lines = lines_of(file, list);
+    const char *section;
 
-    for (int i = 0; i < sk_CONF_VALUE_num(lines); i++) {
-        const CONF_VALUE *line = sk_CONF_VALUE_value(lines, i);
-        const char *identity = value_of(file, line->value, "identity");
-        if (og_equal(identity != NULL ? identity : name_of(line), name))
-            return line->value;
-    }
-    return NULL;
+    for (int n = 0; (section = og_cnf_provider_section(file->conf, init, name, n)) != NULL; n++)
+        if (value_of(file, section, "activate") != NULL)
+            return section;
+    return og_cnf_provider_section(file->conf, init, name, 0);
+}
+
+static const char *last_list(const struct file *file, const char *init)
+{
+    int count = 0;
+
+    while (og_cnf_provider_list(file->conf, init, count) != NULL)
+        count++;
+    return count > 0 ? og_cnf_provider_list(file->conf, init, count - 1) : NULL;
 }
 
 static const char *any_section_with(const struct file *file, const char *name)
@@ -113,9 +104,13 @@ static const char *any_section_with(const struct file *file, const char *name)
     STACK_OF(OPENSSL_CSTRING) *sections = NCONF_get_section_names(file->conf);
     const char *found = NULL;
 
-    for (int i = 0; i < sk_OPENSSL_CSTRING_num(sections); i++)
-        if (value_of(file, sk_OPENSSL_CSTRING_value(sections, i), name) != NULL)
-            found = sk_OPENSSL_CSTRING_value(sections, i);
+    for (int i = 0; i < sk_OPENSSL_CSTRING_num(sections); i++) {
+        const char *section = sk_OPENSSL_CSTRING_value(sections, i);
+        const char *value = value_of(file, section, name);
+        /* "providers.gpu" names a list, and no provider. */
+        if (value != NULL && value != last_list(file, section))
+            found = section;
+    }
     sk_OPENSSL_CSTRING_free(sections);
     return found;
 }
@@ -127,10 +122,15 @@ static const char *other_application(const struct file *file)
 
     for (int i = 0; i < sk_CONF_VALUE_num(lines); i++) {
         const CONF_VALUE *line = sk_CONF_VALUE_value(lines, i);
-        if (provider_section(file, value_of(file, line->value, "providers"), "gpu") != NULL)
+        if (provider_section(file, line->value, "gpu") != NULL)
             return line->name;
     }
     return NULL;
+}
+
+static const char *link_fix(const struct file *file, const char *list)
+{
+    return og_format("add \"providers.gpu = %s\" at the end of [%s]", list, file->init);
 }
 
 static bool explain_absence(const struct file *file)
@@ -144,7 +144,7 @@ static bool explain_absence(const struct file *file)
         return fail(
             file,
             og_format("\"%s = %s\" replaces openssl_conf for this program", wanted, file->init),
-            og_format("remove that line, or set up the provider in [%s] too", file->init));
+            og_format("remove that line, or %s", link_fix(file, unreached)));
     if (application != NULL)
         return fail(file,
                     og_format("only programs that ask for the name \"%s\" get the provider, and "
@@ -165,13 +165,11 @@ static bool explain_absence(const struct file *file)
             og_format("add it, or correct the name after \"providers =\" in [%s]", file->init));
     if (unreached == NULL)
         return fail(file, "the gpu provider is not mentioned",
-                    "add the lines that ossl-gpu-provider(7) lists, or name the program's own file "
+                    "include gpu.cnf as ossl-gpu-provider(7) shows, or name the program's own file "
                     "with --openssl-cnf");
     const char *fix = file->init == NULL
                           ? "add \"openssl_conf = openssl_init\" above the first section"
-                      : file->providers == NULL
-                          ? og_format("add \"providers = %s\" to [%s]", unreached, file->init)
-                          : og_format("move that line to [%s]", file->providers);
+                          : link_fix(file, unreached);
     return fail(file, og_format("[%s] lists gpu, but OpenSSL never reads that section", unreached),
                 fix);
 }
@@ -197,7 +195,7 @@ static bool is_activated(const struct file *file, const char *provider, const ch
     return true;
 }
 
-static bool read_settings(const struct file *file, const char *section)
+static bool read_section(const struct file *file, const char *section)
 {
     STACK_OF(CONF_VALUE) *lines = lines_of(file, section);
     char error[OG_SETTING_ERROR_BYTES];
@@ -205,14 +203,54 @@ static bool read_settings(const struct file *file, const char *section)
 
     for (int i = 0; i < sk_CONF_VALUE_num(lines); i++) {
         const CONF_VALUE *line = sk_CONF_VALUE_value(lines, i);
-        bool is_openssls = strstr(" activate module identity soft_load ",
-                                  og_format(" %s ", name_of(line))) != NULL;
-        if (!is_openssls &&
+        if (!og_cnf_is_openssls(line->name) &&
             !og_settings_set(&file->program->settings, line->name, line->value, error))
             good = fail(file, og_format("the provider loads, but stays inactive: %s", error),
                         og_format("correct or remove that line in [%s]", section));
     }
     return good;
+}
+
+/* As the provider does, from each section that is named for it, and once from each. */
+static bool read_settings(const struct file *file)
+{
+    const char *section, *previous = NULL;
+    bool good = true;
+
+    for (int n = 0; (section = og_cnf_provider_section(file->conf, file->init, "gpu", n)) != NULL;
+         n++, previous = section)
+        good &= og_equal(section, previous) || read_section(file, section);
+    return good;
+}
+
+static bool is_for_gpu(const struct file *file, const char *section)
+{
+    STACK_OF(CONF_VALUE) *starts = lines_of(file, "default");
+    const char *found;
+
+    for (int i = 0; i < sk_CONF_VALUE_num(starts); i++) {
+        const char *start = sk_CONF_VALUE_value(starts, i)->value;
+        for (int n = 0; (found = og_cnf_provider_section(file->conf, start, "gpu", n)) != NULL; n++)
+            if (og_equal(found, section))
+                return true;
+    }
+    return false;
+}
+
+/* "socket" and "backend" may well be meant for something else. */
+static void find_stray_settings(const struct file *file, const char *right_section)
+{
+    static const char *const names[] = {"offload", "service_user", "autostart", "wait_fd"};
+    STACK_OF(OPENSSL_CSTRING) *sections = NCONF_get_section_names(file->conf);
+
+    for (int i = 0; i < sk_OPENSSL_CSTRING_num(sections); i++) {
+        const char *section = sk_OPENSSL_CSTRING_value(sections, i);
+        for (size_t j = 0; j < sizeof(names) / sizeof(names[0]); j++)
+            if (value_of(file, section, names[j]) != NULL && !is_for_gpu(file, section))
+                warn(file, og_format("%s is in [%s], where it has no effect", names[j], section),
+                     og_format("move it to [%s]", right_section));
+    }
+    sk_OPENSSL_CSTRING_free(sections);
 }
 
 static bool has_module(const struct file *file, const char *section)
@@ -234,55 +272,9 @@ static bool has_module(const struct file *file, const char *section)
     return true;
 }
 
-/* Spaces and quotes are optional in a query. */
-static const char *squeeze(const char *query)
-{
-    char *squeezed = og_format(",%s,", query);
-    char *out = squeezed;
-
-    for (const char *at = squeezed; *at != '\0'; at++)
-        if (strchr(" \t\"'", *at) == NULL)
-            *out++ = *at;
-    *out = '\0';
-    return squeezed;
-}
-
-static bool check_query(const struct file *file, const char *query, const char *fix)
-{
-    const char *clauses = squeeze(query != NULL ? query : "");
-
-    if (strcasestr(clauses, ",fips=yes,") != NULL || strcasestr(clauses, ",fips,") != NULL)
-        return fail(file, "fips=yes excludes the gpu provider, which is not validated",
-                    "remove fips=yes or fips_mode, if this program may do without FIPS");
-    if (strcasestr(clauses, ",provider=gpu,") != NULL)
-        return fail(file, "provider=gpu without the question mark makes every other algorithm fail",
-                    fix);
-    return strcasestr(clauses, "," PREFERENCE ",") != NULL ||
-           fail(file, "nothing prefers the gpu provider, so RSA may go to the default one", fix);
-}
-
-static bool is_preferred(const struct file *file)
-{
-    const char *section = value_of(file, file->init, "alg_section");
-    const char *fips_mode = value_of(file, section, "fips_mode");
-    const char *line = "default_properties = " PREFERENCE;
-
-    if (og_child(file->program->haproxy_global, "ssl-propquery") != NULL)
-        return true;
-    if (section == NULL)
-        return check_query(file, NULL,
-                           og_format("add \"alg_section = algorithms\" to [%s], and a section "
-                                     "[algorithms] with \"%s\"",
-                                     file->init, line));
-    bool is_fips =
-        fips_mode != NULL && fips_mode[0] != '\0' && strchr("yYtT", fips_mode[0]) != NULL;
-    return check_query(file, is_fips ? "fips=yes" : value_of(file, section, "default_properties"),
-                       og_format("set \"%s\" in [%s]", line, section));
-}
-
 static bool has_default_provider(const struct file *file)
 {
-    const char *section = provider_section(file, file->providers, "default");
+    const char *section = provider_section(file, file->init, "default");
 
     if (section != NULL)
         return is_activated(file, "default", section);
@@ -305,14 +297,15 @@ static bool judge(struct file *file)
 {
     const struct og_program *program = file->program;
 
-    file->init = value_of(file, "default", program->application);
+    if (program->application != NULL)
+        file->init = value_of(file, "default", program->application);
     if (file->init == NULL)
         file->init = value_of(file, "default", "openssl_conf");
-    file->providers = value_of(file, file->init, "providers");
+    file->providers = last_list(file, file->init);
 
-    const char *section = provider_section(file, file->providers, "gpu");
+    const char *section = provider_section(file, file->init, "gpu");
     if (is_loaded_by_haproxy(program) && value_of(file, section, "activate") == NULL)
-        return read_settings(file, section);
+        return read_settings(file);
     if (section == NULL && program->openssl_cnf_is_implied && program->name == NULL &&
         any_section_with(file, "gpu") == NULL) {
         warn(file, "the gpu provider is not mentioned, so only programs that ask for it use it",
@@ -323,12 +316,11 @@ static bool judge(struct file *file)
         return explain_absence(file);
     bool good = is_activated(file, "gpu", section);
     good &= lines_of(file, section) != NULL && has_module(file, section);
-    good &= read_settings(file, section);
+    good &= read_settings(file);
     good &= has_default_provider(file);
-    good &= is_preferred(file);
-    if (provider_section(file, file->providers, "pkcs11") != NULL)
-        warn(file, "signing fails with a token that exports just the public half of its keys",
-             "give programs that use such keys a file without the gpu provider");
+    good &= og_check_query(program, file->conf, file->init, section);
+    find_stray_settings(file, section);
+    og_check_system_file(program, file->conf);
     return good;
 }
 
@@ -351,7 +343,8 @@ static bool parse(struct file *file)
     problem = og_openssl_error();
     if (problem[0] != '\0')
         warn(file, og_format("an .include is skipped: %s", problem),
-             "give it an absolute path: a relative one depends on the program's working folder");
+             "correct its path, and make it absolute: a relative one depends on the program's "
+             "working folder");
     return true;
 }
 

@@ -12,6 +12,7 @@
 #include <openssl/pem.h>
 
 #include "tools/check/findings.h"
+#include "tools/check/host_policy.h"
 #include "tools/check/scratch.h"
 
 enum {
@@ -159,8 +160,7 @@ void og_server_find_process(struct og_program *program, const char *pid_file)
 bool og_needs_openssl_conf(const struct og_program *program)
 {
     return !program->openssl_cnf_is_implied && !og_equal(program->openssl_cnf, "/dev/null") &&
-           !og_same_file(program->openssl_cnf,
-                         og_resolve(OPENSSL_info(OPENSSL_INFO_CONFIG_DIR), "openssl.cnf"));
+           !og_same_file(program->openssl_cnf, og_system_file());
 }
 
 static bool changed_since_start(const char *path, pid_t pid)

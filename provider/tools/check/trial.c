@@ -199,6 +199,9 @@ static _Noreturn void attempt(struct child *child, const struct og_program *prog
         finish(child, OG_TRIAL_BROKE, og_openssl_error());
 
     load(child, program, plan->module);
+    if (EVP_default_properties_is_fips_enabled(child->library) ||
+        OSSL_PROVIDER_available(child->library, "fips"))
+        finish(child, OG_TRIAL_FIPS, "");
     require_active(child);
     if (geteuid() == 0 && (program->user != NULL || program->chroot != NULL))
         become_worker(child, program);

@@ -20,6 +20,7 @@ enum og_trial_outcome {
     OG_TRIAL_BROKE, /* it crashed, hung or could not start */
     OG_TRIAL_CONFIGURATION_REFUSED,
     OG_TRIAL_NOT_LOADED,
+    OG_TRIAL_FIPS,
     OG_TRIAL_INACTIVE,
     OG_TRIAL_NO_SUCH_IDENTITY, /* the user, group or chroot */
     OG_TRIAL_CANNOT_SIGN,

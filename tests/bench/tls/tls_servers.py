@@ -144,7 +144,9 @@ class Server:
             settings = f"module = {self.rig.build}/gpu.so\nsocket = {self.rig.socket}\n"
             settings += f"offload = {self.offload}\nautostart = no\n{self.provider_settings}"
             path = self.folder / "openssl.cnf"
-            path.write_text((CONF / "openssl.cnf").read_text() + settings)
+            # Like the runs without the provider, these leave out the system's TLS policy.
+            start = "openssl_conf = openssl_init\n"
+            path.write_text(start + (CONF / "gpu.cnf").read_text() + settings)
             environment["OPENSSL_CONF"] = str(path)
         return environment
 

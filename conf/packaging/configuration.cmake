@@ -1,0 +1,12 @@
+# Copies one of conf/*.cnf, naming the system's file and, unless `module` is empty, the module.
+function(og_write_configuration source copy system_file module)
+    foreach(path system_file module)
+        string(REGEX REPLACE "([\\\\\"'`$#])" "\\\\\\1" ${path} "${${path}}")
+    endforeach()
+    file(READ "${source}" text)
+    string(REPLACE "= /usr/lib/ssl/openssl.cnf" "= ${system_file}" text "${text}")
+    if(module)
+        string(REPLACE "# module = /path/to/build/gpu.so" "module = ${module}" text "${text}")
+    endif()
+    file(WRITE "${copy}" "${text}")
+endfunction()

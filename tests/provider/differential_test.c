@@ -7,7 +7,6 @@
 
 #include <openssl/core_names.h>
 #include <openssl/err.h>
-#include <openssl/rand.h>
 
 #include "tests/provider/operation.h"
 #include "tests/support/keys.h"
@@ -19,15 +18,6 @@ enum {
 };
 
 static uint64_t seed = 1;
-
-static void script(EVP_RAND_CTX *generator, uint8_t *bytes, size_t length)
-{
-    OSSL_PARAM params[] = {
-        OSSL_PARAM_octet_string(OSSL_RAND_PARAM_TEST_ENTROPY, bytes, length),
-        OSSL_PARAM_END,
-    };
-    CU_ASSERT_FATAL(generator != NULL && EVP_RAND_CTX_set_params(generator, params));
-}
 
 /* Blinding draws private bytes on one side only, so those are the same at every position. */
 static void script_randomness(void)
@@ -46,10 +36,9 @@ static void script_randomness(void)
     }
     og_test_random_bytes(&seed, public_bytes, sizeof(public_bytes));
     OSSL_LIB_CTX *libraries[] = {og_reference, og_subject};
-    for (size_t i = 0; i < OG_COUNT(libraries); i++) {
-        script(RAND_get0_public(libraries[i]), public_bytes, sizeof(public_bytes));
-        script(RAND_get0_private(libraries[i]), private_bytes, sizeof(private_bytes));
-    }
+    for (size_t i = 0; i < OG_COUNT(libraries); i++)
+        og_script_randomness(libraries[i], public_bytes, sizeof(public_bytes), private_bytes,
+                             sizeof(private_bytes));
 }
 
 static struct og_pair pair_of(RSA *rsa)

@@ -10,8 +10,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <openssl/params.h>
+#include <openssl/rand.h>
 
 #include "tests/support/keys.h"
 #include "tests/support/service.h"
@@ -84,6 +86,22 @@ OSSL_LIB_CTX *og_library_on_socket(const char *socket)
 OSSL_LIB_CTX *og_library_without_gpu(const char *main_lines)
 {
     return og_library_from_text(COMMON_SECTIONS "[main]\nproviders = providers\n%s\n", main_lines);
+}
+
+static void script(EVP_RAND_CTX *generator, uint8_t *bytes, size_t length)
+{
+    OSSL_PARAM params[] = {
+        OSSL_PARAM_octet_string(OSSL_RAND_PARAM_TEST_ENTROPY, bytes, length),
+        OSSL_PARAM_END,
+    };
+    CU_ASSERT_FATAL(generator != NULL && EVP_RAND_CTX_set_params(generator, params));
+}
+
+void og_script_randomness(OSSL_LIB_CTX *library, uint8_t *public_bytes, size_t public_length,
+                          uint8_t *private_bytes, size_t private_length)
+{
+    script(RAND_get0_public(library), public_bytes, public_length);
+    script(RAND_get0_private(library), private_bytes, private_length);
 }
 
 void og_forget_overrides(void)

@@ -39,6 +39,10 @@ OSSL_LIB_CTX *og_library_with_gpu(const char *gpu_lines, const char *main_lines)
 OSSL_LIB_CTX *og_library_on_socket(const char *socket);
 OSSL_LIB_CTX *og_library_without_gpu(const char *main_lines);
 
+/* What a context with "random = scripted_random" draws from now on. */
+void og_script_randomness(OSSL_LIB_CTX *library, uint8_t *public_bytes, size_t public_length,
+                          uint8_t *private_bytes, size_t private_length);
+
 /* NULL unless it is active. */
 OSSL_PROVIDER *og_find_provider(OSSL_LIB_CTX *library, const char *name);
 uint64_t og_counter(OSSL_LIB_CTX *library, const char *name);

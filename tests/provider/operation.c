@@ -127,9 +127,9 @@ void og_run(OSSL_LIB_CTX *library, EVP_PKEY *key, const struct og_call *call,
         digest = EVP_MD_CTX_new();
         outcome->status =
             (call->kind == OG_DIGEST_SIGN ? EVP_DigestSignInit_ex : EVP_DigestVerifyInit_ex)(
-                digest, &context, call->digest, library, NULL, key, NULL);
+                digest, &context, call->digest, library, call->query, key, NULL);
     } else {
-        context = EVP_PKEY_CTX_new_from_pkey(library, key, NULL);
+        context = EVP_PKEY_CTX_new_from_pkey(library, key, call->query);
         outcome->status = kinds[call->kind].start(context);
     }
     if (outcome->status > 0) {

@@ -24,6 +24,7 @@ enum og_kind {
 
 struct og_call {
     enum og_kind kind;
+    const char *query;
     const char *digest; /* for the two digest kinds */
     /* "name:value ..." as for `pkeyutl -pkeyopt`; "tls:VERSION" selects the premaster padding. */
     const char *options;

@@ -31,11 +31,11 @@ static const OSSL_ALGORITHM *query_operation(void *context, int operation, int *
     struct og_neighbours neighbours = og_neighbours_of(instance->library);
     if (og_stock_bind(instance, &neighbours) != NULL)
         return nothing_for_now(no_cache);
-    instance->distrusts_public_keys = neighbours.may_export_half;
+    instance->distrusts_public_keys = neighbours.may_halve_rsa;
     /* A program's "?provider=TOKEN" ties with "?ossl.gpu=yes", and must win. */
     if (operation == OSSL_OP_KEYMGMT || neighbours.has_token)
         og_neighbours_go_first(instance->library, operation);
-    return og_offers_list(operation, neighbours.may_export_half);
+    return og_offers_list(operation, &neighbours);
 }
 
 static void teardown(void *context)

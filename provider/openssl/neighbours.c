@@ -16,12 +16,17 @@ static void note_key_types(struct og_neighbours *neighbours, const OSSL_PROVIDER
     const OSSL_ALGORITHM *types =
         OSSL_PROVIDER_query_operation(provider, OSSL_OP_KEYMGMT, &no_cache);
 
-    for (const OSSL_ALGORITHM *type = types; type != NULL && type->algorithm_names != NULL; type++)
-        if (og_algorithm_is(type, "RSA") || og_algorithm_is(type, "RSA-PSS")) {
-            neighbours->has_token = true;
-            /* pkcs11-provider, which some systems activate for all programs, is known to refuse. */
-            neighbours->may_export_half |= !og_algorithm_has_property(type, "provider=pkcs11");
-        }
+    for (const OSSL_ALGORITHM *type = types; type != NULL && type->algorithm_names != NULL;
+         type++) {
+        bool is_rsa = og_algorithm_is(type, "RSA") || og_algorithm_is(type, "RSA-PSS");
+        bool is_ec = og_algorithm_is(type, "EC");
+        /* pkcs11-provider, which some systems activate for all programs, is known to refuse. */
+        bool may_halve = !og_algorithm_has_property(type, "provider=pkcs11");
+
+        neighbours->has_token |= is_rsa || is_ec;
+        neighbours->may_halve_rsa |= is_rsa && may_halve;
+        neighbours->may_halve_ec |= is_ec && may_halve;
+    }
     OSSL_PROVIDER_unquery_operation(provider, OSSL_OP_KEYMGMT, types);
 }
 
@@ -75,6 +80,9 @@ void og_neighbours_go_first(OSSL_LIB_CTX *library, int operation)
         break;
     case OSSL_OP_KEM:
         EVP_KEM_free(EVP_KEM_fetch(library, "RSA", stock));
+        break;
+    case OSSL_OP_KEYEXCH:
+        EVP_KEYEXCH_free(EVP_KEYEXCH_fetch(library, "ECDH", stock));
         break;
     default:
         break;

@@ -10,13 +10,13 @@ struct og_neighbours {
     /* The default provider, or NULL. The context keeps it until the context is freed. */
     OSSL_PROVIDER *stock;
     bool has_fips;
-    /* Another provider manages RSA keys. */
+    /* Another provider manages RSA or elliptic-curve keys. */
     bool has_token;
     /*
-     * Asked for a whole key, that one may hand over the public half and report success, as
-     * tpm2-openssl 1.1 does.
+     * Asked for a whole key of this type, that one may hand over the public half and report
+     * success, as tpm2-openssl 1.1 does.
      */
-    bool may_export_half;
+    bool may_halve_rsa, may_halve_ec;
 };
 
 struct og_neighbours og_neighbours_of(OSSL_LIB_CTX *library);

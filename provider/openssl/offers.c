@@ -20,13 +20,14 @@ enum {
     LAST_SIGNATURE_FUNCTION = 32,
     LAST_CIPHER_FUNCTION = 11,
     LAST_KEM_FUNCTION = 13,
+    LAST_EXCHANGE_FUNCTION = 10,
     /* Without the two that follow, which import, an encoder serves only its own provider's keys. */
     LAST_ENCODER_FUNCTION = OSSL_FUNC_ENCODER_ENCODE,
     NEWCTX = OSSL_FUNC_SIGNATURE_NEWCTX,
 };
 
 _Static_assert(OSSL_FUNC_ASYM_CIPHER_NEWCTX == NEWCTX && OSSL_FUNC_KEM_NEWCTX == NEWCTX &&
-                   OSSL_FUNC_ENCODER_NEWCTX == NEWCTX,
+                   OSSL_FUNC_ENCODER_NEWCTX == NEWCTX && OSSL_FUNC_KEYEXCH_NEWCTX == NEWCTX,
                "one number for the constructors");
 _Static_assert(LAST_SIGNATURE_FUNCTION <= MAX_FUNCTIONS, "room for the longest table");
 
@@ -41,6 +42,7 @@ struct list {
 struct og_offers {
     struct list keymgmts, signatures, ciphers, kems, encoders, symmetric_ciphers;
     struct list keymgmts_beside_token, signatures_beside_token;
+    struct list signatures_and_detour, exchange_detour;
     size_t table_count;
     OSSL_DISPATCH tables[MAX_TABLES][MAX_FUNCTIONS + 1];
 };
@@ -193,6 +195,34 @@ static void offer_aes(struct og_stock *stock, const OSSL_ALGORITHM *algorithms)
         *list = (struct list){0};
 }
 
+static void *no_context(void)
+{
+    return NULL;
+}
+
+/*
+ * Activating any provider makes OpenSSL sort the others by name. A token that was listed before
+ * the default provider falls behind it, which is then given half of the token's keys. So for
+ * elliptic curves we list the operations but no key management, and OpenSSL turns to the provider
+ * of each key. From 3.4 a program may use an operation that it fetched, which would find no way on.
+ */
+static void offer_detours(struct og_offers *offers, const OSSL_PROVIDER *provider)
+{
+    const OSSL_ALGORITHM *ecdsa =
+        og_algorithm_find(og_algorithms_of(provider, OSSL_OP_SIGNATURE), "ECDSA");
+    const OSSL_ALGORITHM *ecdh =
+        og_algorithm_find(og_algorithms_of(provider, OSSL_OP_KEYEXCH), "ECDH");
+
+    if (OPENSSL_version_major() > 3 || OPENSSL_version_minor() >= 4 || ecdsa == NULL ||
+        ecdh == NULL)
+        return;
+    offers->signatures_and_detour = offers->signatures_beside_token;
+    copy_functions(add(offers, &offers->signatures_and_detour, ecdsa, PREFERRED), ecdsa,
+                   (function *)no_context, LAST_SIGNATURE_FUNCTION);
+    copy_functions(add(offers, &offers->exchange_detour, ecdh, PREFERRED), ecdh,
+                   (function *)no_context, LAST_EXCHANGE_FUNCTION);
+}
+
 bool og_offers_build(struct og_stock *stock, const OSSL_PROVIDER *provider)
 {
     struct og_offers *offers = stock->offers = calloc(1, sizeof(*offers));
@@ -207,6 +237,7 @@ bool og_offers_build(struct og_stock *stock, const OSSL_PROVIDER *provider)
     offer_operation(offers, &offers->kems, og_algorithms_of(provider, OSSL_OP_KEM), stock->kem,
                     (function *)new_kem, LAST_KEM_FUNCTION);
     offer_aes(stock, og_algorithms_of(provider, OSSL_OP_CIPHER));
+    offer_detours(offers, provider);
     return true;
 }
 
@@ -214,12 +245,14 @@ bool og_offers_cover(int operation)
 {
     return operation == OSSL_OP_CIPHER || operation == OSSL_OP_KEYMGMT ||
            operation == OSSL_OP_SIGNATURE || operation == OSSL_OP_ASYM_CIPHER ||
-           operation == OSSL_OP_KEM || operation == OSSL_OP_ENCODER;
+           operation == OSSL_OP_KEM || operation == OSSL_OP_ENCODER || operation == OSSL_OP_KEYEXCH;
 }
 
-const OSSL_ALGORITHM *og_offers_list(int operation, bool is_beside_token)
+const OSSL_ALGORITHM *og_offers_list(int operation, const struct og_neighbours *neighbours)
 {
     const struct og_offers *offers = og_stock->offers;
+    bool is_beside_token = neighbours->may_halve_rsa;
+    bool needs_detour = neighbours->may_halve_ec && offers->exchange_detour.count > 0;
 
     switch (operation) {
     case OSSL_OP_CIPHER:
@@ -227,12 +260,16 @@ const OSSL_ALGORITHM *og_offers_list(int operation, bool is_beside_token)
     case OSSL_OP_KEYMGMT:
         return (is_beside_token ? &offers->keymgmts_beside_token : &offers->keymgmts)->algorithms;
     case OSSL_OP_SIGNATURE:
+        if (needs_detour)
+            return offers->signatures_and_detour.algorithms;
         return (is_beside_token ? &offers->signatures_beside_token : &offers->signatures)
             ->algorithms;
     case OSSL_OP_ASYM_CIPHER:
         return offers->ciphers.algorithms;
     case OSSL_OP_KEM:
         return offers->kems.algorithms;
+    case OSSL_OP_KEYEXCH:
+        return needs_detour ? offers->exchange_detour.algorithms : NULL;
     default:
         return offers->encoders.algorithms;
     }

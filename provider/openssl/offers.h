@@ -27,7 +27,7 @@ bool og_offers_build(struct og_stock *stock, const OSSL_PROVIDER *provider);
 /* Whether anything is ever offered for that one of OSSL_OP_*. */
 bool og_offers_cover(int operation);
 
-/* For such an operation, and a bound instance. The token is one that may export half. */
-const OSSL_ALGORITHM *og_offers_list(int operation, bool is_beside_token);
+/* For such an operation, and a bound instance. */
+const OSSL_ALGORITHM *og_offers_list(int operation, const struct og_neighbours *neighbours);
 
 #endif

@@ -101,7 +101,7 @@ static bool read_sections(struct search *search, const CONF *file, const char *s
 }
 
 /* Any line before the first section may be the one that the program starts from. */
-static void read_default_file(struct search *search)
+static bool read_default_file(struct search *search)
 {
     ERR_set_mark();
     CONF *file = load_default_file();
@@ -113,6 +113,7 @@ static void read_default_file(struct search *search)
         found = read_sections(search, file, sk_CONF_VALUE_value(starts, i)->value);
     NCONF_free(file);
     ERR_pop_to_mark();
+    return found;
 }
 
 /* Tries `name` with `removed` characters at `at` replaced by `added`. */
@@ -156,8 +157,11 @@ bool og_read_settings(const struct og_core *core, struct og_settings *settings,
         try_name(&search, *name);
     try_name(&search, "activate");
     try_name(&search, "module");
-    for (const char *const *name = og_setting_names; search.has_section && *name != NULL; name++)
-        try_slips_of(&search, *name);
-    read_default_file(&search);
+    /* Another library context has a file of its own, however like the usual one that looks. */
+    bool has_seen_all =
+        read_default_file(&search) && og_core_library(core) == OSSL_LIB_CTX_get0_global_default();
+    if (search.has_section && !has_seen_all)
+        for (const char *const *name = og_setting_names; *name != NULL; name++)
+            try_slips_of(&search, *name);
     return !search.refused && og_settings_read_environment(settings, error);
 }

@@ -148,6 +148,10 @@ def test_unusable_files_are_explained(check, tmp_path):
     check(cnf=GOOD_CNF.encode("utf-16")).expect_only("FAIL", "UTF-16")
     check(cnf=GOOD_CNF.replace("\n", "\r")).expect_only("FAIL", "CR alone")
     check(cnf=OWN_CNF.replace("= ", "=\xa0", 1)).expect_only("FAIL", "[<no-break space>openssl")
+    (tmp_path / "marked.cnf").write_text("\ufeff# The system's file\n")
+    check(cnf=GOOD_CNF.encode(), OSSL_GPU_SYSTEM_CONF=tmp_path / "marked.cnf").expect_only(
+        "FAIL", "byte-order mark"
+    )
     check("--openssl-cnf", tmp_path).expect_only("FAIL", "Is a directory")
     os.mkfifo(tmp_path / "pipe.cnf")
     check("pipe.cnf").expect_only("FAIL", "a pipe")

@@ -337,10 +337,15 @@ static bool parse(struct file *file)
         return fail(file, og_format("%s; programs start without it", problem),
                     "correct the path or the file");
     ERR_clear_error();
-    if (NCONF_load(file->conf, file->path, &line) <= 0)
-        return fail(file, og_format("OpenSSL cannot parse it: %s", og_openssl_error()),
-                    og_format("correct line %ld, counting those of included files", line));
+    bool parsed = NCONF_load(file->conf, file->path, &line) > 0;
     problem = og_openssl_error();
+    if (!parsed && strstr(problem, "\xef\xbb\xbf") != NULL)
+        return fail(
+            file, "a file that it includes starts with a byte-order mark, and OpenSSL stops there",
+            "save that file as UTF-8 without the mark");
+    if (!parsed)
+        return fail(file, og_format("OpenSSL cannot parse it: %s", problem),
+                    og_format("correct line %ld, counting those of included files", line));
     if (problem[0] != '\0')
         warn(file, og_format("an .include is skipped: %s", problem),
              "correct its path, and make it absolute: a relative one depends on the program's "

@@ -1,7 +1,7 @@
 add_library(og_client STATIC
     autostart.c blocking.c client.c connection.c counters.c descriptor.c dial.c host_survey.c key.c
-    link.c load_meter.c lock.c offload.c pausing.c pending.c route.c settings.c sleepers.c
-    status_query.c trust.c waker.c
+    link.c load_meter.c lock.c offload.c pausing.c pending.c process.c route.c sandbox.c
+    settings.c sleepers.c status_query.c trust.c waker.c
     aes_request.c keystream.c ring.c shared_memory.c stream.c xor.c)
 target_compile_definitions(og_client PRIVATE
     OG_BIN_DIR="${CMAKE_INSTALL_FULL_BINDIR}" OG_SBIN_DIR="${CMAKE_INSTALL_FULL_SBINDIR}")

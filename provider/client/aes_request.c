@@ -105,17 +105,10 @@ void og_aes_leave_slot(struct og_connection *connection, struct og_slot *slot, b
 {
     /* Of a request that the service may be reading, only the key: its places must stay true. */
     explicit_bzero(slot->input + offsetof(struct og_aes_request, key), OG_CIPHER_KEY_BYTES);
-    if (og_slot_is_done(slot)) {
-        og_slot_wipe(slot, sizeof(struct og_aes_request));
-        og_connection_return_slot(connection, slot);
-    } else {
-        og_connection_orphan_slot(connection, slot, overdue, og_now_ns());
-    }
+    og_connection_orphan_slot(connection, slot, overdue, og_now_ns());
 }
 
 void og_aes_nap(uint64_t waited_ns)
 {
-    struct timespec nap = og_timespec(og_clamp(waited_ns / 8, SHORTEST_NAP_NS, LONGEST_NAP_NS));
-
-    nanosleep(&nap, NULL);
+    og_nap(og_clamp(waited_ns / 8, SHORTEST_NAP_NS, LONGEST_NAP_NS));
 }

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -154,6 +155,18 @@ static bool detach_from_host(struct launch *launch)
            posix_spawn_file_actions_addchdir_np(actions, "/") == 0;
 }
 
+/* The service works for all of the user's programs, so one program's own limits are not its. */
+static void raise_soft_limits(void)
+{
+    static const int resources[] = {RLIMIT_AS,    RLIMIT_CPU,     RLIMIT_DATA,
+                                    RLIMIT_FSIZE, RLIMIT_MEMLOCK, RLIMIT_NPROC};
+    struct rlimit limit;
+
+    for (size_t i = 0; i < sizeof(resources) / sizeof(resources[0]); i++)
+        if (getrlimit(resources[i], &limit) == 0)
+            setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 /* Runs in a short-lived process that shares our memory, while the calling thread is suspended. */
 static int run_starter(void *argument)
 {
@@ -163,6 +176,7 @@ static int run_starter(void *argument)
     /* A worker pinned to one core must not pin the service there with it. */
     memset(&cores, 0xff, sizeof(cores));
     sched_setaffinity(0, sizeof(cores), &cores);
+    raise_soft_limits();
     if (posix_spawn(&launch->service, launch->program, &launch->actions, &launch->attributes,
                     launch->arguments, launch->environment) != 0)
         launch->service = -1;

@@ -1,49 +1,24 @@
 #include "client/client.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 
 #include "client/lock.h"
+#include "client/sandbox.h"
 #include "client/state.h"
-#include "client/waker.h"
 #include "protocol/wait.h"
 
 #define REPORT_INTERVAL_NS (50 * OG_NS_PER_MS)
 
-static struct og_client *clients;
-static bool watching_forks;
+/* Each change is one store, so the list is whole at whatever moment the host forks. */
+static struct og_client *_Atomic clients;
 
-static void before_fork(void)
+void og_clients_reset(void)
 {
-    int hosts_errno = errno;
-
-    og_lock();
-    /* A worker forked by root may be in a chroot, with no /etc/passwd, before it has any load. */
-    for (struct og_client *client = clients; client != NULL; client = client->next)
-        if (!client->trust.looked_up && client->settings.offload != OG_OFFLOAD_NEVER &&
-            getauxval(AT_EUID) == 0)
-            og_trust_look_up(&client->trust, client->settings.service_user);
-    og_wakers_lock();
-    errno = hosts_errno;
-}
-
-static void after_fork_in_parent(void)
-{
-    og_wakers_unlock();
-    og_unlock();
-}
-
-static void after_fork_in_child(void)
-{
-    int hosts_errno = errno;
-
-    og_next_generation();
     for (struct og_client *client = clients; client != NULL; client = client->next) {
         og_link_reset_in_child(&client->link);
-        og_ring_pool_disown(&client->activity.rings);
         og_counters_clear(&client->counters);
         memset(&client->activity, 0, sizeof(client->activity));
         for (size_t kind = 0; kind < OG_WORK_KINDS; kind++)
@@ -52,28 +27,33 @@ static void after_fork_in_child(void)
             client->shortcuts[route] = 0;
         client->abandoned_jobs = 0;
     }
-    og_wakers_unlock();
-    og_wakers_renew_in_child();
-    og_unlock();
-    errno = hosts_errno;
 }
 
-/* At load, because pthread_once would cost a one-shot command a futex call. */
-__attribute__((constructor)) static void watch_forks(void)
+/* Later the host may be in a sandbox, or in a chroot that has no /etc/passwd. */
+static void read_surroundings(struct og_client *client)
 {
-    watching_forks = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
+    int hosts_errno = errno;
+    int cancel_state = og_hold_cancellation();
+
+    if (!client->settings.offload_was_requested)
+        og_sandbox_inspect();
+    if (getauxval(AT_EUID) == 0)
+        og_trust_look_up(&client->trust, client->settings.service_user);
+    og_restore_cancellation(cancel_state);
+    errno = hosts_errno;
 }
 
 struct og_client *og_client_new(const struct og_settings *settings)
 {
-    struct og_client *client =
-        watching_forks ? aligned_alloc(alignof(struct og_client), sizeof(*client)) : NULL;
+    struct og_client *client = aligned_alloc(alignof(struct og_client), sizeof(*client));
 
     if (client == NULL)
         return NULL;
     memset(client, 0, sizeof(*client));
     client->settings = *settings;
     client->references = 1;
+    if (settings->offload != OG_OFFLOAD_NEVER)
+        read_surroundings(client);
 
     og_lock();
     client->next = clients;
@@ -94,13 +74,13 @@ void og_client_free(struct og_client *client)
 
     int hosts_errno = errno;
     og_lock();
-    struct og_client **place = &clients;
+    struct og_client *_Atomic *place = &clients;
     while (*place != client)
         place = &(*place)->next;
     *place = client->next;
     og_client_report(client, client->activity.next_report_ns);
     og_ring_pool_empty(&client->activity.rings);
-    og_link_close(&client->link);
+    og_link_close(&client->link, &client->settings);
     og_unlock();
     free(client);
     errno = hosts_errno;
@@ -108,6 +88,7 @@ void og_client_free(struct og_client *client)
 
 void og_client_read_counts(struct og_client *client, struct og_client_counts *counts)
 {
+    og_lock();
     *counts = (struct og_client_counts){.abandoned_jobs = client->abandoned_jobs};
     og_counters_sum(&client->counters, counts);
     counts->aes_device = client->activity.aes_bytes.device;
@@ -115,7 +96,6 @@ void og_client_read_counts(struct og_client *client, struct og_client_counts *co
         counts->aes_cpu_by_reason[reason] = client->activity.aes_bytes.cpu[reason];
         counts->aes_cpu += counts->aes_cpu_by_reason[reason];
     }
-    og_lock();
     memcpy(counts->device, client->activity.device_operations, sizeof(counts->device));
     og_unlock();
 }

@@ -1,7 +1,8 @@
 /*
  * The calling process's side of offload: decides between CPU and device for each operation, and
  * does the device's part. It starts no thread, prints nothing, leaves OpenSSL's error queue alone,
- * and makes no system call until there is load. Every function is thread-safe and survives fork.
+ * and once made, makes no system call until there is load. Every function is thread-safe, works in
+ * a child however that was forked, and is no cancellation point.
  */
 #ifndef OG_CLIENT_CLIENT_H
 #define OG_CLIENT_CLIENT_H

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "client/sandbox.h"
 #include "client/shared_memory.h"
 #include "protocol/socket.h"
 #include "protocol/wait.h"
@@ -15,8 +16,6 @@
 
 enum {
     LARGEST_TAG = (1 << 24) - 1,
-    /* Set beside a tag whose item is gone, while its DROP waits for room. */
-    UNDROPPED = 1 << 24,
     /* Room for a burst of new keys and wakers. The kernel may grant less. */
     SEND_BUFFER_BYTES = 1 << 20,
 };
@@ -66,9 +65,10 @@ static bool say_hello(struct og_connection *connection)
     return said;
 }
 
-struct og_connection *og_connection_open(int fd)
+struct og_connection *og_connection_open(int fd, bool offload_was_requested)
 {
-    static uint64_t last_serial;
+    /* A child's are above all that its keys and wakers may have seen. */
+    static _Atomic uint64_t last_serial;
     struct og_socket socket;
 
     if (!og_socket_adopt(&socket, fd))
@@ -83,15 +83,26 @@ struct og_connection *og_connection_open(int fd)
     connection->serial = ++last_serial;
     connection->references = 1;
     connection->socket = socket;
-    if (say_hello(connection))
+    connection->offload_was_requested = offload_was_requested;
+    if (madvise(connection, sizeof(*connection), MADV_DONTFORK) == 0 && say_hello(connection))
         return connection;
     og_connection_release(connection);
     return NULL;
 }
 
+static bool is_sandboxed(const struct og_connection *connection)
+{
+    return og_sandbox_forbids(connection->offload_was_requested);
+}
+
 void og_connection_close(struct og_connection *connection)
 {
-    og_socket_close(&connection->socket);
+    /* The service sees no hang-up while a child has a copy of the socket, or we cannot close it. */
+    if (connection->region != NULL)
+        connection->region->closed = 1;
+    if (og_connection_is_open(connection) && !is_sandboxed(connection))
+        og_socket_close(&connection->socket);
+    connection->socket.fd = -1;
 }
 
 void og_connection_release(struct og_connection *connection)
@@ -108,15 +119,10 @@ void og_connection_release(struct og_connection *connection)
     munmap(connection, sizeof(*connection));
 }
 
-void og_connection_disown(struct og_connection *connection)
-{
-    og_connection_close(connection);
-    munmap(connection, sizeof(*connection));
-}
-
 bool og_connection_is_alive(struct og_connection *connection, uint64_t now_ns)
 {
-    if (now_ns >= connection->next_peek_ns && og_socket_is_ours(&connection->socket)) {
+    if (now_ns >= connection->next_peek_ns && !is_sandboxed(connection) &&
+        og_socket_is_ours(&connection->socket)) {
         struct pollfd hang_up = {connection->socket.fd, POLLRDHUP, 0};
         connection->next_peek_ns = now_ns + PEEK_INTERVAL_NS;
         if (poll(&hang_up, 1, 0) > 0)
@@ -128,6 +134,8 @@ bool og_connection_is_alive(struct og_connection *connection, uint64_t now_ns)
 static enum og_sent send_message(struct og_connection *connection, const void *message,
                                  size_t length, int descriptor)
 {
+    if (is_sandboxed(connection))
+        return OG_SENT_NO_ROOM;
     if (!og_socket_is_ours(&connection->socket))
         return OG_SENT_CLOSED;
     if (og_socket_send(connection->socket.fd, message, length, descriptor))
@@ -158,12 +166,13 @@ enum og_sent og_connection_add(struct og_connection *connection, enum og_item_ki
         return OG_SENT_CLOSED;
     }
     bool unused = take_id(&table->pool, item_kinds[kind].ids, &id);
-    if (!unused) {
+    if (!unused)
         id = table->next_victim++ % item_kinds[kind].ids;
-        if ((table->tags[id] & UNDROPPED) != 0)
-            return OG_SENT_NO_ROOM;
-    }
     table->last_tag = table->last_tag % LARGEST_TAG + 1;
+    /* Only a waker's tag comes round again. */
+    if (connection->region->releases != 0 &&
+        connection->region->released[kind][id] == table->last_tag)
+        connection->region->released[kind][id] = 0;
     *message = og_message_make(item_kinds[kind].add, id, table->last_tag);
 
     enum og_sent sent = send_message(connection, message, length, descriptor);
@@ -176,30 +185,19 @@ enum og_sent og_connection_add(struct og_connection *connection, enum og_item_ki
     return sent;
 }
 
-static void send_drops(struct og_connection *connection, enum og_item_kind kind)
-{
-    struct og_item_table *table = &connection->items[kind];
-
-    while (table->undropped.count > 0) {
-        uint32_t id = table->undropped.ids[table->undropped.count - 1];
-        struct og_message drop =
-            og_message_make(item_kinds[kind].drop, id, table->tags[id] & LARGEST_TAG);
-        if (send_message(connection, &drop, sizeof(drop), -1) != OG_SENT)
-            return;
-        table->undropped.count--;
-        table->tags[id] = 0;
-        push(&table->pool.returned, id);
-    }
-}
-
 void og_connection_drop(struct og_connection *connection, enum og_item_kind kind,
                         const struct og_item *item)
 {
     if (connection == NULL || !og_connection_holds(connection, kind, item))
         return;
-    connection->items[kind].tags[item->id] |= UNDROPPED;
-    push(&connection->items[kind].undropped, item->id);
-    send_drops(connection, kind);
+    const struct og_message drop = og_message_make(item_kinds[kind].drop, item->id, item->tag);
+    /* The host may never call again, so a DROP that finds no room cannot be sent later. */
+    if (send_message(connection, &drop, sizeof(drop), -1) != OG_SENT) {
+        connection->region->released[kind][item->id] = item->tag;
+        connection->region->releases++;
+    }
+    connection->items[kind].tags[item->id] = 0;
+    push(&connection->items[kind].pool.returned, item->id);
 }
 
 static uint32_t slot_number(const struct og_connection *connection, const struct og_slot *slot)
@@ -263,9 +261,22 @@ void og_connection_return_slot(struct og_connection *connection, const struct og
     push(&connection->slots.returned, slot_number(connection, slot));
 }
 
-void og_connection_orphan_slot(struct og_connection *connection, const struct og_slot *slot,
-                               bool overdue, uint64_t now_ns)
+void og_connection_orphan_slot(struct og_connection *connection, struct og_slot *slot, bool overdue,
+                               uint64_t now_ns)
 {
+    uint32_t state = slot->state;
+
+    while (state != OG_SLOT_DONE &&
+           !atomic_compare_exchange_weak(&slot->state, &state, OG_SLOT_ABANDONED))
+        continue;
+    if (state == OG_SLOT_DONE) {
+        og_slot_wipe(slot, OG_NUMBER_BYTES);
+        og_connection_return_slot(connection, slot);
+        return;
+    }
+    /* If the service is copying it just now, it computes an answer that nobody reads. */
+    if (slot->request.operation != OG_AES_256_CTR)
+        explicit_bzero(slot->input, sizeof(slot->input));
     push(&connection->orphans, slot_number(connection, slot));
     if (overdue && connection->stalled_since_ns == 0) {
         connection->stalled_since_ns = now_ns;
@@ -295,8 +306,6 @@ void og_connection_tidy(struct og_connection *connection, uint64_t now_ns)
         return;
     connection->next_sweep_ns = now_ns + SWEEP_INTERVAL_NS;
     sweep_orphans(connection);
-    for (int kind = 0; kind < OG_ITEM_KINDS; kind++)
-        send_drops(connection, kind);
 }
 
 void og_slot_sleep(struct og_slot *slot, uint64_t until_ns)

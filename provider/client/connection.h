@@ -9,14 +9,6 @@
 #include "client/descriptor.h"
 #include "protocol/protocol.h"
 
-/* What the service can hold for us, and know by an id and a tag. */
-enum og_item_kind {
-    OG_ITEM_KEY,
-    OG_ITEM_WAKER,
-    OG_ITEM_MEMORY,
-    OG_ITEM_KINDS,
-};
-
 /* All zeros is an item that was never sent. */
 struct og_item {
     uint64_t connection;
@@ -45,14 +37,15 @@ struct og_item_table {
     uint32_t last_tag;
     uint32_t next_victim;
     struct og_id_pool pool;
-    struct og_id_stack undropped; /* the socket had no room for their DROP */
-    uint32_t tags[OG_KEY_IDS];    /* 0 where the service holds nothing */
+    uint32_t tags[OG_KEY_IDS]; /* 0 where the service holds nothing */
 };
 
+/* A forked child has neither this structure nor the region. */
 struct og_connection {
     uint64_t serial;
     unsigned references;
     struct og_socket socket;
+    bool offload_was_requested; /* see sandbox.h */
     struct og_region *region;
     uint32_t published;
     uint64_t next_peek_ns, next_sweep_ns;
@@ -64,15 +57,16 @@ struct og_connection {
     struct og_id_pool slots;
     struct og_id_stack orphans; /* slots that the service owes an answer which nobody wants */
     struct og_item_table items[OG_ITEM_KINDS];
+
+    /* Too large for an async job's stack. Secret, and all zeros whenever og_lock is free. */
+    struct og_key_message key_message;
 };
 
-/* Takes `fd` over and sends HELLO. The caller holds the one reference. */
-struct og_connection *og_connection_open(int fd);
+/* Takes `fd` over and sends HELLO. Needs no lock. The caller holds the one reference. */
+struct og_connection *og_connection_open(int fd, bool offload_was_requested);
 /* Hangs up. The region stays mapped until the last reference goes. */
 void og_connection_close(struct og_connection *connection);
 void og_connection_release(struct og_connection *connection);
-/* In a new child, where the region is not mapped: frees the copy and disturbs nothing shared. */
-void og_connection_disown(struct og_connection *connection);
 
 static inline bool og_connection_is_open(const struct og_connection *connection)
 {
@@ -82,7 +76,7 @@ static inline bool og_connection_is_open(const struct og_connection *connection)
 /* Looks for a hang-up, with a system call at most every few milliseconds. */
 bool og_connection_is_alive(struct og_connection *connection, uint64_t now_ns);
 
-/* Reclaims answered orphans, ends a stall that is over, and sends the DROPs that had no room. */
+/* Reclaims answered orphans, and ends a stall that is over. */
 void og_connection_tidy(struct og_connection *connection, uint64_t now_ns);
 
 bool og_connection_holds(const struct og_connection *connection, enum og_item_kind kind,
@@ -107,9 +101,12 @@ void og_connection_publish_run(struct og_connection *connection, const uint16_t 
                                size_t count);
 /* For a slot that is DONE and wiped. */
 void og_connection_return_slot(struct og_connection *connection, const struct og_slot *slot);
-/* For a published slot whose caller has left. `overdue` begins a stall. */
-void og_connection_orphan_slot(struct og_connection *connection, const struct og_slot *slot,
-                               bool overdue, uint64_t now_ns);
+/*
+ * For a published slot whose caller has left. Wipes an RSA input now, and has the service wipe its
+ * answer. `overdue` begins a stall.
+ */
+void og_connection_orphan_slot(struct og_connection *connection, struct og_slot *slot, bool overdue,
+                               uint64_t now_ns);
 
 static inline bool og_slot_is_done(const struct og_slot *slot)
 {

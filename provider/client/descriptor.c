@@ -1,9 +1,12 @@
 #include "client/descriptor.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
+
+#include "client/lock.h"
 
 enum {
     /*
@@ -63,6 +66,16 @@ int og_timer_open(void)
         return fd;
     close(fd);
     return -1;
+}
+
+bool og_timer_has_fired(int fd, int within_ms)
+{
+    struct pollfd watch = {fd, POLLIN, 0};
+    int cancel_state = og_hold_cancellation();
+    int ready = poll(&watch, 1, within_ms);
+
+    og_restore_cancellation(cancel_state);
+    return ready > 0;
 }
 
 bool og_timer_is_ours(int fd)

@@ -21,6 +21,8 @@ void og_socket_close(struct og_socket *socket);
 
 /* A disarmed, non-blocking timerfd, or -1. */
 int og_timer_open(void);
+/* Whether it is readable, or becomes so within that time. */
+bool og_timer_has_fired(int fd, int within_ms);
 /* Tells our timers from the host's descriptors, but not from one another. */
 bool og_timer_is_ours(int fd);
 

@@ -7,16 +7,16 @@
 static int try_socket(const struct og_settings *settings, struct og_trust *trust,
                       struct og_dial_attempt *attempt)
 {
-    struct ucred peer = {.uid = (uid_t)-1};
     int connection = og_socket_connect(attempt->name);
 
     if (connection < 0) {
         attempt->error = errno;
         return -1;
     }
-    attempt->untrusted =
-        !og_socket_peer(connection, &peer) || !og_trusts(trust, settings->service_user, peer.uid);
-    attempt->peer = peer.uid;
+    /* We listen nowhere, so a kernel that names us as the peer names nobody truly. */
+    attempt->untrusted = !og_socket_peer(connection, &attempt->peer) ||
+                         attempt->peer.pid == getpid() ||
+                         !og_trusts(trust, settings->service_user, attempt->peer.uid);
     if (!attempt->untrusted)
         return connection;
     close(connection);

@@ -10,7 +10,7 @@ struct og_dial_attempt {
     char name[OG_SOCKET_PATH_BYTES];
     int error; /* an errno value, or 0 if something answered */
     bool untrusted;
-    uid_t peer;
+    struct ucred peer;
 };
 
 /* The last attempt is the one that succeeded, or the socket where a service could be started. */

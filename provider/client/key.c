@@ -136,17 +136,16 @@ static struct og_readiness wait_for_copy(struct og_client *client, const struct 
 static struct og_readiness send_copy(struct og_rsa_key *key, enum og_operation operation,
                                      uint64_t now_ns)
 {
-    /* Too large for an async job's stack. It is all zeros whenever og_lock is free. */
-    static struct og_key_message message;
     struct og_key_copy *copy = &key->copies[operation];
-    struct og_link *link = &key->client->link;
+    struct og_connection *connection = key->client->link.connection;
+    struct og_key_message *message = &connection->key_message;
     enum og_sent sent = OG_SENT_CLOSED;
 
-    bool written = write_key(key->rsa, operation == OG_RSA_PRIVATE, &message);
+    bool written = write_key(key->rsa, operation == OG_RSA_PRIVATE, message);
     if (written)
-        sent = og_connection_add(link->connection, OG_ITEM_KEY, &message.header, sizeof(message),
-                                 -1, &copy->item);
-    explicit_bzero(&message, sizeof(message));
+        sent = og_connection_add(connection, OG_ITEM_KEY, &message->header, sizeof(*message), -1,
+                                 &copy->item);
+    explicit_bzero(message, sizeof(*message));
     if (!written)
         return bar_from_device(copy, OG_CPU_KEY_UNSUPPORTED);
 

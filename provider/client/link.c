@@ -5,6 +5,8 @@
 #include "client/autostart.h"
 #include "client/bounds.h"
 #include "client/dial.h"
+#include "client/lock.h"
+#include "client/sandbox.h"
 #include "protocol/wait.h"
 
 #define SHORTEST_DIAL_PAUSE_NS (2 * OG_NS_PER_MS)
@@ -37,15 +39,30 @@ static struct og_readiness wait_up_to(struct og_link *link, uint64_t patience_ns
     return (struct og_readiness){OG_READY_SOON, OG_CPU_NO_SERVICE};
 }
 
-void og_link_close(struct og_link *link)
+static void hang_up(struct og_link *link)
 {
     if (link->connection != NULL) {
         og_connection_close(link->connection);
         og_connection_release(link->connection);
+        link->inheritable = (struct og_socket){0};
     }
     link->connection = NULL;
     link->welcomed = false;
     link->waiting_since_ns = 0;
+}
+
+static void close_inherited_socket(struct og_link *link)
+{
+    if (link->inheritable.inode != 0)
+        og_socket_close(&link->inheritable);
+    link->inheritable = (struct og_socket){0};
+}
+
+void og_link_close(struct og_link *link, const struct og_settings *settings)
+{
+    hang_up(link);
+    if (link->inheritable.inode != 0 && !og_sandbox_forbids(settings->offload_was_requested))
+        close_inherited_socket(link);
 }
 
 static struct og_readiness retry_later(struct og_link *link, enum og_cpu_reason reason,
@@ -54,7 +71,7 @@ static struct og_readiness retry_later(struct og_link *link, enum og_cpu_reason 
     uint64_t longest_ns =
         reason == OG_CPU_NO_SERVICE ? LONGEST_PAUSE_IF_ABSENT_NS : LONGEST_PAUSE_IF_REFUSED_NS;
 
-    og_link_close(link);
+    hang_up(link);
     link->reason = reason;
     link->next_dial_ns = now_ns + og_min(link->dial_pause_ns, longest_ns);
     link->dial_pause_ns = og_clamp(link->dial_pause_ns * 2, SHORTEST_DIAL_PAUSE_NS, longest_ns);
@@ -72,34 +89,36 @@ void og_link_give_up(struct og_link *link, uint64_t now_ns)
     retry_later(link, OG_CPU_DEADLINE, now_ns);
 }
 
-static void start_service(struct og_link *link, const struct og_settings *settings, uint64_t now_ns)
+static bool start_service(struct og_starts *starts, const struct og_settings *settings,
+                          uint64_t now_ns)
 {
-    if (!settings->autostart || now_ns < link->next_start_ns || !og_trusts_own_user())
-        return;
-    link->start_pause_ns =
-        og_clamp(link->start_pause_ns * 2, SHORTEST_START_PAUSE_NS, LONGEST_START_PAUSE_NS);
-    link->next_start_ns = now_ns + link->start_pause_ns;
+    if (!settings->autostart || now_ns < starts->next_ns || !og_trusts_own_user())
+        return false;
+    starts->pause_ns =
+        og_clamp(starts->pause_ns * 2, SHORTEST_START_PAUSE_NS, LONGEST_START_PAUSE_NS);
+    starts->next_ns = now_ns + starts->pause_ns;
+    starts->found_no_device = false;
 
     pid_t service = og_autostart(settings);
     if (service > 0) {
-        link->started = service;
-        link->started_ns = now_ns;
-        link->expected_until_ns = now_ns + GREETING_PATIENCE_NS;
-        link->impatient = false;
+        starts->last = service;
+        starts->last_ns = now_ns;
+        starts->expected_until_ns = now_ns + GREETING_PATIENCE_NS;
     }
+    return service > 0;
 }
 
-static void handle_absence(struct og_link *link, const struct og_settings *settings,
+/* Returns whether it has started a service. */
+static bool handle_absence(struct og_starts *starts, const struct og_settings *settings,
                            uint64_t now_ns)
 {
-    if (now_ns >= link->expected_until_ns) {
-        start_service(link, settings, now_ns);
-    } else if (link->started > 0 && og_process_has_ended(link->started)) {
-        link->started = 0;
-        link->expected_until_ns = now_ns + RIVAL_PATIENCE_NS;
+    if (now_ns >= starts->expected_until_ns)
+        return start_service(starts, settings, now_ns);
+    if (starts->last > 0 && og_process_has_ended(starts->last)) {
+        starts->last = 0;
+        starts->expected_until_ns = now_ns + RIVAL_PATIENCE_NS;
     }
-    if (now_ns < link->expected_until_ns)
-        link->dial_pause_ns = og_excess(now_ns, link->started_ns) / 4 + OG_NS_PER_MS;
+    return false;
 }
 
 static enum og_cpu_reason explain_failed_dial(const struct og_dial_report *report)
@@ -117,22 +136,41 @@ static enum og_cpu_reason explain_failed_dial(const struct og_dial_report *repor
 static void dial(struct og_link *link, const struct og_settings *settings, struct og_trust *trust,
                  uint64_t now_ns)
 {
+    struct og_starts *starts = &link->starts;
     struct og_dial_report report;
-    int fd = og_dial(settings, trust, &report);
-    int error = report.attempts[report.count - 1].error;
 
-    if (fd >= 0) {
-        link->connection = og_connection_open(fd);
-        link->expected_until_ns = 0;
-        if (link->connection == NULL)
-            retry_later(link, OG_CPU_NO_RESOURCES, now_ns);
+    link->dialling = true;
+    og_unlock();
+    int cancel_state = og_hold_cancellation();
+    close_inherited_socket(link);
+    int fd = og_dial(settings, trust, &report);
+    const struct og_dial_attempt *last = &report.attempts[report.count - 1];
+    struct og_connection *connection =
+        fd >= 0 ? og_connection_open(fd, settings->offload_was_requested) : NULL;
+    bool absent = last->error == ENOENT || last->error == ECONNREFUSED;
+    bool started = absent && handle_absence(starts, settings, now_ns);
+    og_restore_cancellation(cancel_state);
+    og_lock();
+    link->dialling = false;
+
+    if (fd >= 0)
+        starts->expected_until_ns = 0;
+    if (connection != NULL) {
+        link->connection = connection;
+        link->inheritable = connection->socket;
+        link->service = last->peer.pid;
         return;
     }
-    if (error == ENOENT || error == ECONNREFUSED)
-        handle_absence(link, settings, now_ns);
-    else if (error == EAGAIN && link->expected_until_ns == 0 && !link->impatient)
-        link->expected_until_ns = now_ns + GREETING_PATIENCE_NS; /* its backlog is full */
-    retry_later(link, explain_failed_dial(&report), now_ns);
+    link->impatient &= !started;
+    if (absent && now_ns < starts->expected_until_ns)
+        link->dial_pause_ns = og_excess(now_ns, starts->last_ns) / 4 + OG_NS_PER_MS;
+    if (last->error == EAGAIN && starts->expected_until_ns == 0 && !link->impatient)
+        starts->expected_until_ns = now_ns + GREETING_PATIENCE_NS; /* its backlog is full */
+
+    enum og_cpu_reason reason = fd >= 0 ? OG_CPU_NO_RESOURCES : explain_failed_dial(&report);
+    retry_later(link,
+                reason == OG_CPU_NO_SERVICE && starts->found_no_device ? OG_CPU_NO_DEVICE : reason,
+                now_ns);
 }
 
 static struct og_readiness read_welcome(struct og_link *link, uint64_t now_ns)
@@ -182,13 +220,19 @@ static struct og_readiness check_device(struct og_link *link, const struct og_se
 {
     struct og_connection *connection = link->connection;
     const struct og_service_notices *notices = &connection->region->notices;
+    struct og_starts *starts = &link->starts;
     uint32_t state = notices->state;
 
     if (state == OG_SERVICE_STARTING && og_connection_is_alive(connection, now_ns))
         return wait_up_to(link, STARTING_PATIENCE_NS, now_ns);
     if (state == OG_SERVICE_NO_DEVICE || (state == OG_SERVICE_READY && notices->device_is_cpu &&
                                           settings->offload == OG_OFFLOAD_AUTO)) {
-        link->next_start_ns = now_ns + LONGEST_START_PAUSE_NS;
+        /* Another program's service may have failed through that program's limits alone. */
+        if (link->service == starts->last && starts->last != 0) {
+            starts->next_ns = now_ns + LONGEST_START_PAUSE_NS;
+            starts->found_no_device = true;
+            starts->last = 0;
+        }
         link->dial_pause_ns = og_max(link->dial_pause_ns, LONGEST_PAUSE_IF_ABSENT_NS);
         return retry_later(link, OG_CPU_NO_DEVICE, now_ns);
     }
@@ -200,8 +244,9 @@ static struct og_readiness check_device(struct og_link *link, const struct og_se
         return check_stall(link, now_ns);
 
     link->waiting_since_ns = 0;
-    link->start_pause_ns = 0;
-    link->next_start_ns = og_min(link->next_start_ns, link->started_ns + SHORTEST_START_PAUSE_NS);
+    starts->pause_ns = 0;
+    starts->next_ns = og_min(starts->next_ns, starts->last_ns + SHORTEST_START_PAUSE_NS);
+    starts->found_no_device = false;
     return (struct og_readiness){.state = OG_READY};
 }
 
@@ -219,6 +264,10 @@ static struct og_readiness check_connection(struct og_link *link,
 struct og_readiness og_link_check(struct og_link *link, const struct og_settings *settings,
                                   struct og_trust *trust, uint64_t now_ns)
 {
+    if (og_sandbox_forbids(settings->offload_was_requested))
+        return not_ready(OG_CPU_SANDBOXED);
+    if (link->dialling)
+        return (struct og_readiness){OG_READY_SOON, OG_CPU_NO_SERVICE};
     /* This ends: each failure but the first puts the next dial in the future. */
     for (;;) {
         if (link->connection != NULL) {
@@ -230,21 +279,12 @@ struct og_readiness og_link_check(struct og_link *link, const struct og_settings
             break;
         dial(link, settings, trust, now_ns);
     }
-    if (now_ns < link->expected_until_ns)
+    if (now_ns < link->starts.expected_until_ns)
         return (struct og_readiness){OG_READY_SOON, link->reason};
     return not_ready(link->reason);
 }
 
 void og_link_reset_in_child(struct og_link *link)
 {
-    if (link->connection != NULL)
-        og_connection_disown(link->connection);
-    /* A machine without a GPU is still without one for the child. */
-    *link = (struct og_link){
-        .next_start_ns = link->next_start_ns,
-        .start_pause_ns = link->start_pause_ns,
-        .started = link->started,
-        .started_ns = link->started_ns,
-        .expected_until_ns = link->expected_until_ns,
-    };
+    *link = (struct og_link){.starts = link->starts, .inheritable = link->inheritable};
 }

@@ -16,23 +16,36 @@ struct og_readiness {
     enum og_cpu_reason reason; /* unless ready */
 };
 
+/* Services that this process or an ancestor started. */
+struct og_starts {
+    pid_t last; /* 0 once it is known to have ended */
+    uint64_t last_ns;
+    uint64_t expected_until_ns; /* how long a listener is expected */
+    uint64_t next_ns, pause_ns;
+    bool found_no_device;
+};
+
 /* All zeros is a link that has not dialled. Every call needs og_lock, and none waits. */
 struct og_link {
     struct og_connection *connection;
+    pid_t service;
     bool welcomed;
     uint64_t waiting_since_ns; /* for the service to accept, greet or open its device; or 0 */
     bool impatient;            /* it stalled, and has not greeted us since */
 
     enum og_cpu_reason reason; /* while there is no connection */
     uint64_t next_dial_ns, dial_pause_ns;
+    bool dialling; /* a thread has let go of og_lock for that, and has the next two to itself */
 
-    pid_t started;              /* a service that is yet to listen, or 0 */
-    uint64_t started_ns;        /* when it was started */
-    uint64_t expected_until_ns; /* how long a listener is expected */
-    uint64_t next_start_ns, start_pause_ns;
+    /* A child keeps these. */
+    struct og_starts starts;
+    struct og_socket inheritable; /* the connection's, for a child to close; all zeros if none */
 };
 
-/* When ready, `connection` may be given keys and requests. */
+/*
+ * When ready, `connection` may be given keys and requests. To dial or to start a service it lets go
+ * of og_lock, so call it before reading anything else that the lock guards.
+ */
 struct og_readiness og_link_check(struct og_link *link, const struct og_settings *settings,
                                   struct og_trust *trust, uint64_t now_ns);
 
@@ -42,7 +55,7 @@ void og_link_note_answer(struct og_link *link);
 /* For a service that has stopped answering. Nobody waits for it until it greets us again. */
 void og_link_give_up(struct og_link *link, uint64_t now_ns);
 
-void og_link_close(struct og_link *link);
+void og_link_close(struct og_link *link, const struct og_settings *settings);
 void og_link_reset_in_child(struct og_link *link);
 
 #endif

@@ -1,17 +1,13 @@
 #include "client/lock.h"
 
-#include <pthread.h>
-
-static pthread_mutex_t mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t mutex;
 static int holders_cancel_state;
-/* Changes only in a new child, which has one thread. */
-static unsigned generation;
 
 void og_lock(void)
 {
-    int cancel_state;
+    int cancel_state = og_hold_cancellation();
 
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    og_generation();
     pthread_mutex_lock(&mutex);
     holders_cancel_state = cancel_state;
 }
@@ -21,15 +17,10 @@ void og_unlock(void)
     int cancel_state = holders_cancel_state;
 
     pthread_mutex_unlock(&mutex);
-    pthread_setcancelstate(cancel_state, NULL);
+    og_restore_cancellation(cancel_state);
 }
 
-unsigned og_generation(void)
+void og_lock_reset(void)
 {
-    return generation;
-}
-
-void og_next_generation(void)
-{
-    generation++;
+    mutex = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 }

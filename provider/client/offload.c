@@ -150,8 +150,7 @@ static struct og_readiness wait_to_open(struct attempt *attempt)
             return readiness;
 
         uint64_t waited_ns = attempt->pending.started_ns - attempt->first_tried_ns;
-        struct timespec nap = og_timespec(og_clamp(waited_ns / 8, SHORTEST_NAP_NS, LONGEST_NAP_NS));
-        nanosleep(&nap, NULL);
+        og_nap(og_clamp(waited_ns / 8, SHORTEST_NAP_NS, LONGEST_NAP_NS));
         attempt->pending.started_ns = og_now_ns();
     }
 }
@@ -219,6 +218,8 @@ bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation, const u
 {
     struct og_client *client = key->client;
     struct caller *caller = identify_caller();
+
+    og_generation();
     unsigned kind = operation * OG_SIZE_BUCKETS + key->size_bucket;
     uint32_t quiet_stride =
         atomic_load_explicit(&client->quiet_strides[kind], memory_order_relaxed);

@@ -1,6 +1,5 @@
 #include "client/pausing.h"
 
-#include <poll.h>
 #include <stdlib.h>
 
 #include "client/blocking.h"
@@ -28,12 +27,13 @@ void og_job_find_waker(struct og_job *job, struct og_client *client, uint64_t no
 {
     job->context = job->pauser->context();
     job->waker = job->pauser->find(job->context, client);
+    bool inherited = job->waker != NULL && og_waker_is_inherited(job->waker);
     job->looping = job->waker != NULL && og_waker_was_just_seen(job->waker, now_ns);
-    if (job->waker == NULL || og_waker_is_intact(job->waker, now_ns))
+    if (job->waker == NULL || (!inherited && og_waker_is_intact(job->waker, now_ns)))
         return;
 
     /* Where several jobs use one wait context, the others still need the waker. */
-    if (!og_sleepers_include(job->waker, job->context)) {
+    if (inherited || !og_sleepers_include(job->waker, job->context)) {
         job->pauser->withdraw(job->context, client);
         og_waker_detach(job->waker, job->context);
     }
@@ -104,7 +104,6 @@ static void block_instead(struct wait *wait)
 {
     struct og_waker *waker = wait->job->waker;
     struct og_pending *pending = &wait->sleeper->pending;
-    struct pollfd fire = {waker->fd, POLLIN, 0};
 
     og_sleepers_tidy(pending->client, pending->lane);
     if (!og_slot_is_done(pending->slot))
@@ -113,7 +112,7 @@ static void block_instead(struct wait *wait)
     wait->now_ns = og_now_ns();
     if (og_sleeper_leave(waker, wait->sleeper, expects_fire(pending)))
         return;
-    if (poll(&fire, 1, FIRE_PATIENCE_MS) <= 0)
+    if (!og_timer_has_fired(waker->fd, FIRE_PATIENCE_MS))
         og_waker_recall(waker);
     og_sleeper_leave(waker, wait->sleeper, false);
 }
@@ -137,7 +136,7 @@ static bool leave(struct wait *wait)
            og_sleeper_leave(waker, wait->sleeper, fires);
 }
 
-/* Returns with the sleeper off the waker, and its request settled or inherited. */
+/* Returns with the request settled and its sleeper off the waker, or with all three inherited. */
 static void pause_until_settled(struct wait *wait)
 {
     struct og_waker *waker = wait->job->waker;
@@ -149,11 +148,8 @@ static void pause_until_settled(struct wait *wait)
         return;
     }
     while (pause_once(wait)) {
-        if (og_pending_is_inherited(pending)) {
-            og_waker_is_intact(waker, wait->now_ns);
-            og_sleeper_leave(waker, sleeper, false);
+        if (og_pending_is_inherited(pending))
             return;
-        }
         og_sleepers_tidy(pending->client, pending->lane);
         if (!waker_survived_pause(wait))
             break;

@@ -196,9 +196,3 @@ void og_ring_pool_empty(struct og_ring_pool *pool)
     while (pool->idle != NULL)
         destroy(pool, take_idle(pool));
 }
-
-void og_ring_pool_disown(struct og_ring_pool *pool)
-{
-    while (pool->idle != NULL)
-        free(take_idle(pool));
-}

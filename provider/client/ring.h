@@ -48,8 +48,7 @@ struct og_readiness og_ring_take(struct og_client *client, uint64_t now_ns, stru
 /* Wipes the ring. `trouble` is why the stream gave it up, or OG_NO_REASON if the stream ended. */
 void og_ring_give_back(struct og_client *client, struct og_ring *ring, enum og_cpu_reason trouble);
 
-/* Both need og_lock. The second is for a new child. */
+/* Needs og_lock. */
 void og_ring_pool_empty(struct og_ring_pool *pool);
-void og_ring_pool_disown(struct og_ring_pool *pool);
 
 #endif

@@ -33,6 +33,7 @@ static bool set_offload(struct og_settings *settings, const char *value)
     int choice = choose(value, choices);
     if (choice >= 0)
         settings->offload = (enum og_offload)choice;
+    settings->offload_was_requested |= choice >= 0;
     return choice >= 0;
 }
 
@@ -42,6 +43,7 @@ static bool set_socket(struct og_settings *settings, const char *value)
     if (length >= sizeof settings->socket || strcmp(value, "@") == 0)
         return false;
     memcpy(settings->socket, value, length + 1);
+    settings->offload_was_requested |= length > 0;
     return true;
 }
 
@@ -90,7 +92,8 @@ static const struct rule {
 } rules[] = {
     {"offload", "OSSL_GPU_OFFLOAD", set_offload, "auto, always or never"},
     {"socket", "OSSL_GPU_SOCKET", set_socket, "a path or @abstract-name of at most 107 bytes"},
-    {"service_user", NULL, set_service_user, "a user name or number of at most 63 bytes"},
+    {"service_user", "OSSL_GPU_SERVICE_USER", set_service_user,
+     "a user name or number of at most 63 bytes"},
     {"autostart", "OSSL_GPU_AUTOSTART", set_autostart, "yes or no"},
     {"backend", "OSSL_GPU_BACKEND", set_backend, "auto, cuda or opencl"},
     {"wait_fd", "OSSL_GPU_WAIT_FD", set_wait_fd, "per-job or shared"},
@@ -153,7 +156,7 @@ bool og_settings_set(struct og_settings *settings, const char *name, const char 
 bool og_settings_read_environment(struct og_settings *settings, char error[OG_SETTING_ERROR_BYTES])
 {
     for (size_t i = 0; i < RULES; i++) {
-        const char *value = rules[i].variable == NULL ? NULL : secure_getenv(rules[i].variable);
+        const char *value = secure_getenv(rules[i].variable);
         /* Shells and unit files clear a variable by leaving it empty. */
         if (value == NULL || value[0] == '\0')
             continue;

@@ -23,6 +23,8 @@ struct og_settings {
     bool autostart;
     const char *backend; /* static: "auto", "cuda" or "opencl" */
     bool shared_wait_fd;
+    /* By setting `offload` or `socket`, loading the provider by name, or calling the library. */
+    bool offload_was_requested;
 };
 
 /* The names that og_settings_set accepts, ended by NULL. */

@@ -1,6 +1,5 @@
 #include "client/sleepers.h"
 
-#include <poll.h>
 #include <sys/timerfd.h>
 
 #include "client/bounds.h"
@@ -27,9 +26,7 @@ static void set_timer(struct og_waker *waker, uint64_t at_ns)
 
 static bool is_readable(const struct og_waker *waker)
 {
-    struct pollfd watch = {waker->fd, POLLIN, 0};
-
-    return waker->lost || poll(&watch, 1, 0) != 0;
+    return waker->lost || og_timer_has_fired(waker->fd, 0);
 }
 
 static bool is_armed(const struct og_waker *waker)
@@ -52,7 +49,7 @@ static void reset_timer(struct og_waker *waker)
     }
     set_timer(waker, earliest_ns == OG_NO_DEADLINE ? DISARMED : earliest_ns);
     for (const struct og_sleeper *each = waker->sleepers; each != NULL; each = each->next) {
-        if (og_pending_is_inherited(&each->pending) || og_slot_is_done(each->pending.slot)) {
+        if (og_slot_is_done(each->pending.slot)) {
             set_timer(waker, AT_ONCE);
             return;
         }
@@ -152,8 +149,11 @@ void og_sleepers_tidy(struct og_client *client, unsigned lane)
         return;
     og_lock();
     struct og_waker *waker = atomic_exchange(&client->activity.lanes[lane].untidy, NULL);
-    if (waker != NULL && og_waker_is_intact(waker, og_now_ns()))
-        og_sleepers_reset_timer(waker);
+    if (waker != NULL && og_waker_is_intact(waker, og_now_ns())) {
+        pthread_mutex_lock(&waker->mutex);
+        reset_timer(waker);
+        pthread_mutex_unlock(&waker->mutex);
+    }
     og_unlock();
 }
 
@@ -185,11 +185,4 @@ struct og_sleeper *og_sleepers_evict(struct og_waker *waker, const void *context
         reset_timer(waker);
     pthread_mutex_unlock(&waker->mutex);
     return evicted;
-}
-
-void og_sleepers_reset_timer(struct og_waker *waker)
-{
-    pthread_mutex_lock(&waker->mutex);
-    reset_timer(waker);
-    pthread_mutex_unlock(&waker->mutex);
 }

@@ -1,4 +1,7 @@
-/* The jobs paused on a waker, and the timer that must wake each in time.  */
+/*
+ * The jobs paused on a waker, and the timer that must wake each in time. None of this
+ * may be called for a waker that is inherited.
+ */
 #ifndef OG_CLIENT_SLEEPERS_H
 #define OG_CLIENT_SLEEPERS_H
 
@@ -41,8 +44,5 @@ bool og_sleepers_include(struct og_waker *waker, const void *context);
 
 /* Removes the sleepers of one wait context, and returns them chained through `next`. */
 struct og_sleeper *og_sleepers_evict(struct og_waker *waker, const void *context);
-
-/* Leaves the descriptor readable only if a sleeper is answered, or paused before a fork. */
-void og_sleepers_reset_timer(struct og_waker *waker);
 
 #endif

@@ -46,13 +46,16 @@ struct og_client {
     _Atomic uint64_t abandoned_jobs;
 
     alignas(OG_CACHE_LINE) _Atomic unsigned references;
-    struct og_client *next;
-    struct og_trust trust;
+    struct og_client *_Atomic next;
+    struct og_trust trust; /* used by the one thread that is dialling */
     struct og_link link;
     struct og_activity activity;
 
     struct og_counters counters; /* needs no lock */
 };
+
+/* For og_generation alone. */
+void og_clients_reset(void);
 
 /* Needs no lock. og_client_free drops the reference, and takes the lock itself. */
 void og_client_retain(struct og_client *client);

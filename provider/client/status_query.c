@@ -20,9 +20,11 @@ static void explain_dial(const struct og_dial_report *report, char error[OG_STAT
         char text[96];
         const char *cause = text;
 
-        if (attempt->untrusted)
+        if (attempt->untrusted && attempt->peer.pid == getpid())
+            cause = "this kernel does not say who listens there";
+        else if (attempt->untrusted)
             snprintf(text, sizeof(text), "held by user %u, who is neither root nor service_user",
-                     (unsigned)attempt->peer);
+                     (unsigned)attempt->peer.uid);
         else if (attempt->error == ENOENT || attempt->error == ECONNREFUSED)
             cause = "no service is running";
         else

@@ -101,9 +101,12 @@ static uint64_t count(struct og_stream *stream, uint64_t position)
 /* The CPU then has the next stretch, so that a device that keeps failing is no obstacle. */
 static void give_up_ring(struct og_stream *stream, enum og_cpu_reason trouble, uint64_t position)
 {
+    struct og_ring *ring = stream->keystream.ring;
+
     count(stream, position);
-    og_ring_give_back(stream->client, stream->keystream.ring, trouble);
+    /* First, so that a child forked meanwhile does not free it a second time. */
     stream->keystream.ring = NULL;
+    og_ring_give_back(stream->client, ring, trouble);
     stream->stretch = (struct og_stretch){NULL, position, position + ATTEMPT_BYTES};
     stream->reason = trouble;
     stream->losses = 0;

@@ -73,7 +73,6 @@ void og_trust_look_up(struct og_trust *trust, const char *service_user)
 {
     struct account account;
 
-    trust->looked_up = true;
     if (service_user[0] != '\0' && service_user[strspn(service_user, "0123456789")] == '\0') {
         unsigned long long number = strtoull(service_user, NULL, 10);
         trust->service_uid = (uid_t)number;

@@ -8,8 +8,7 @@
 
 /* All zeros until the service's user has been looked up. */
 struct og_trust {
-    bool looked_up;
-    bool service_user_exists;
+    _Atomic bool service_user_exists; /* set after the id, for a child forked between the two */
     uid_t service_uid;
 };
 

@@ -1,13 +1,13 @@
 #include "client/waker.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/select.h>
 #include <unistd.h>
 
 #include "client/host_survey.h"
+#include "client/sandbox.h"
 #include "client/sleepers.h"
 #include "client/state.h"
 #include "protocol/wait.h"
@@ -65,6 +65,7 @@ static struct og_waker *create(struct og_client *client)
 
     og_client_retain(client);
     waker->client = client;
+    waker->generation = og_generation();
     waker->fd = fd;
     pthread_mutex_init(&waker->mutex, NULL);
     return waker;
@@ -121,7 +122,8 @@ bool og_waker_was_just_seen(const struct og_waker *waker, uint64_t now_ns)
 
 static bool check_identity(struct og_waker *waker)
 {
-    if (!waker->lost && !og_timer_is_ours(waker->fd))
+    if (!waker->lost && (og_sandbox_forbids(waker->client->settings.offload_was_requested) ||
+                         !og_timer_is_ours(waker->fd)))
         waker->lost = true;
     return !waker->lost;
 }
@@ -177,26 +179,42 @@ static void destroy(struct og_waker *waker)
     free(waker);
 }
 
-void og_waker_detach(struct og_waker *waker, const void *context)
+/* Needs og_lock. The number may since have gone to a timer of the child's own. */
+static void destroy_inherited(struct og_waker *waker)
 {
-    struct og_client *client = waker->client;
-    int hosts_errno = errno;
+    bool reused = (size_t)waker->fd < wakers.length && wakers.by_fd[waker->fd] != NULL;
 
+    if (!reused && check_identity(waker))
+        close(waker->fd);
+    free(waker);
+}
+
+static void abandon_sleepers(struct og_waker *waker, const void *context)
+{
     check_identity(waker);
     for (struct og_sleeper *each = og_sleepers_evict(waker, context), *next; each != NULL;
          each = next) {
         next = each->next;
-        if (!og_pending_is_inherited(&each->pending)) {
-            og_pending_abandon(&each->pending);
-            og_sleepers_tidy(client, each->pending.lane);
-            client->abandoned_jobs++;
-        }
+        og_pending_abandon(&each->pending);
+        og_sleepers_tidy(waker->client, each->pending.lane);
+        waker->client->abandoned_jobs++;
         free(each);
     }
+}
 
+void og_waker_detach(struct og_waker *waker, const void *context)
+{
+    struct og_client *client = waker->client;
+    int hosts_errno = errno;
+    bool inherited = og_waker_is_inherited(waker);
+
+    if (!inherited)
+        abandon_sleepers(waker, context);
     og_lock();
     bool last = --waker->contexts == 0;
-    if (last)
+    if (last && inherited)
+        destroy_inherited(waker);
+    else if (last)
         destroy(waker);
     og_unlock();
     if (last)
@@ -204,38 +222,7 @@ void og_waker_detach(struct og_waker *waker, const void *context)
     errno = hosts_errno;
 }
 
-void og_wakers_lock(void)
+void og_wakers_reset(void)
 {
-    for (size_t fd = 0; fd < wakers.length; fd++)
-        if (wakers.by_fd[fd] != NULL)
-            pthread_mutex_lock(&wakers.by_fd[fd]->mutex);
-}
-
-void og_wakers_unlock(void)
-{
-    for (size_t fd = 0; fd < wakers.length; fd++)
-        if (wakers.by_fd[fd] != NULL)
-            pthread_mutex_unlock(&wakers.by_fd[fd]->mutex);
-}
-
-/* The inherited descriptor is the parent's own timer: setting it would lose the parent a wake-up.
- */
-static void renew(struct og_waker *waker)
-{
-    if (!check_identity(waker))
-        return;
-
-    int timer = og_timer_open();
-    if (timer < 0 || dup3(timer, waker->fd, O_CLOEXEC) < 0)
-        waker->lost = true;
-    if (timer >= 0)
-        close(timer);
-    og_sleepers_reset_timer(waker);
-}
-
-void og_wakers_renew_in_child(void)
-{
-    for (size_t fd = 0; fd < wakers.length; fd++)
-        if (wakers.by_fd[fd] != NULL)
-            renew(wakers.by_fd[fd]);
+    memset(&wakers, 0, sizeof(wakers));
 }

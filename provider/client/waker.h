@@ -11,13 +11,15 @@
 #include "client/client.h"
 #include "client/connection.h"
 #include "client/pauser.h"
+#include "client/process.h"
 
 struct og_sleeper;
 
 struct og_waker {
     struct og_client *client;
+    unsigned generation;
     int fd;
-    _Atomic bool lost; /* the host has closed it */
+    _Atomic bool lost; /* the host has closed it, or entered a sandbox */
     _Atomic uint64_t seen_intact_ns;
 
     /* Under og_lock. */
@@ -34,6 +36,15 @@ struct og_waker {
     uint64_t armed_ns;
 };
 
+/*
+ * Made before a fork. Its timer is the parent's own, which the child must not set, and its mutex
+ * and sleepers may be in any state. All that a child may do is detach it.
+ */
+static inline bool og_waker_is_inherited(const struct og_waker *waker)
+{
+    return waker->generation != og_generation();
+}
+
 /* A new or shared waker for one more wait context, until og_waker_detach; or NULL. */
 struct og_waker *og_waker_acquire(struct og_client *client, uint64_t now_ns);
 
@@ -47,9 +58,7 @@ enum og_sent og_waker_introduce(struct og_waker *waker);
 /* Takes that copy back, so that a late answer cannot make the descriptor readable. */
 void og_waker_recall(struct og_waker *waker);
 
-/* Around fork, under og_lock. The child's wakers get new timers under the same numbers. */
-void og_wakers_lock(void);
-void og_wakers_unlock(void);
-void og_wakers_renew_in_child(void);
+/* For og_generation alone. */
+void og_wakers_reset(void);
 
 #endif

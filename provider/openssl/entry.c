@@ -79,6 +79,7 @@ static bool start_by_name(struct og_instance *instance, const struct og_core *co
         og_core_raise(core, PROV_R_INVALID_CONFIG_DATA, "%s", instance->settings_problem);
         return false;
     }
+    settings.offload_was_requested = true;
     return start_client(instance, &settings) && og_activate_beside_default(core, instance->library);
 }
 

@@ -20,6 +20,7 @@ const char *og_cpu_reason_name(enum og_cpu_reason reason)
         [OG_CPU_CHECK_FAILED] = "check_failed",
         [OG_CPU_DEVICE_ERROR] = "device_error",
         [OG_CPU_NO_RESOURCES] = "no_resources",
+        [OG_CPU_SANDBOXED] = "sandboxed",
     };
     _Static_assert(sizeof(names) / sizeof(names[0]) == OG_CPU_REASONS, "a name for each reason");
 

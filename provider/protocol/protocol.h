@@ -14,7 +14,7 @@
 
 enum {
     OG_PROTOCOL_MAGIC = 0x7570676f,
-    OG_PROTOCOL_VERSION = 2,
+    OG_PROTOCOL_VERSION = 3,
 
     OG_MIN_MODULUS_BITS = 1024,
     OG_NUMBER_BYTES = 1024,
@@ -59,7 +59,16 @@ enum og_cpu_reason {
     OG_CPU_CHECK_FAILED,
     OG_CPU_DEVICE_ERROR,
     OG_CPU_NO_RESOURCES,
+    OG_CPU_SANDBOXED,
     OG_CPU_REASONS,
+};
+
+/* What the service can hold for a client, and know by an id and a tag. */
+enum og_item_kind {
+    OG_ITEM_KEY,
+    OG_ITEM_WAKER,
+    OG_ITEM_MEMORY,
+    OG_ITEM_KINDS,
 };
 
 /* Messages. The client speaks first; the service answers HELLO and STATUS, and nothing else. */
@@ -134,11 +143,15 @@ enum og_memory_state {
  * caller changes PENDING to SLEEPING before it waits on the word as a futex. The service writes
  * the answer, exchanges the word for DONE (release), and touches the slot no more. Only then may
  * the client reuse it, even if the caller gave up long before.
+ *
+ * A caller that gives up changes the word to ABANDONED, unless it is DONE. The client may never
+ * look at that slot again, so the service wipes its answer before it stores DONE.
  */
 enum og_slot_state {
     OG_SLOT_PENDING = 1,
     OG_SLOT_SLEEPING,
     OG_SLOT_DONE,
+    OG_SLOT_ABANDONED,
 };
 
 enum og_answer {
@@ -223,6 +236,14 @@ struct og_region {
 
     /* tag << 8 | og_memory_state, written by the service. */
     _Atomic uint32_t memories[OG_MEMORY_IDS];
+
+    /*
+     * For what a client cannot say on the socket; the service looks every second. In place of a
+     * DROP the client stores the item's tag, and then raises `releases`. The item's ADD may still
+     * be in the socket. In place of a hang-up it sets `closed`.
+     */
+    _Atomic uint32_t closed, releases;
+    _Atomic uint32_t released[OG_ITEM_KINDS][OG_KEY_IDS];
 
     struct og_slot slots[OG_SLOTS];
 };

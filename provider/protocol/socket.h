@@ -10,8 +10,9 @@
 
 #include "protocol/protocol.h"
 
-/* Abstract, so that a worker in a chroot reaches it. Anyone may bind it: check the peer. */
-#define OG_SYSTEM_SOCKET "@ossl-gpu"
+/* Only root can create it. An abstract name is open to all who share the network namespace. */
+#define OG_SYSTEM_DIRECTORY "/run/ossl-gpu"
+#define OG_SYSTEM_SOCKET OG_SYSTEM_DIRECTORY "/socket"
 
 enum {
     OG_SOCKET_PATH_BYTES = sizeof(((struct sockaddr_un *)0)->sun_path),

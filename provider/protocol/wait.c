@@ -18,6 +18,15 @@ bool og_futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline_
     return errno == EAGAIN || (errno != ETIMEDOUT && og_now_ns() < deadline_ns);
 }
 
+void og_nap(uint64_t ns)
+{
+    _Atomic uint32_t never_woken = 0;
+    int callers_errno = errno;
+
+    og_futex_wait(&never_woken, 0, og_now_ns() + ns);
+    errno = callers_errno;
+}
+
 void og_futex_wake(_Atomic uint32_t *word)
 {
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);

@@ -42,6 +42,9 @@ static inline void og_cpu_relax(void)
  */
 bool og_futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline_ns);
 
+/* Sleeps that long, or until a signal. Unlike nanosleep it is no cancellation point. */
+void og_nap(uint64_t ns);
+
 /* Wakes every waiter. */
 void og_futex_wake(_Atomic uint32_t *word);
 

@@ -37,10 +37,12 @@ static uint32_t find_unmapped_id(const char *map_path, const char *overflow_path
     return read_last_number(overflow_path, USUAL_OVERFLOW_ID);
 }
 
-void og_access_init(struct og_access *access, const gid_t *groups, size_t group_count)
+void og_access_init(struct og_access *access, const gid_t *groups, size_t group_count,
+                    pid_t own_pid)
 {
     *access = (struct og_access){
         .own_user = geteuid(),
+        .own_pid = own_pid,
         .unmapped_user = find_unmapped_id("/proc/self/uid_map", "/proc/sys/kernel/overflowuid"),
         .unmapped_group = find_unmapped_id("/proc/self/gid_map", "/proc/sys/kernel/overflowgid"),
         .groups = groups,
@@ -71,13 +73,11 @@ static bool has_allowed_supplementary_group(const struct og_access *access, int 
     return allowed;
 }
 
-bool og_access_allows(const struct og_access *access, int connection, uid_t *user)
+bool og_access_allows(const struct og_access *access, int connection, struct ucred *peer)
 {
-    struct ucred peer;
-
-    if (!og_socket_peer(connection, &peer) || peer.uid == access->unmapped_user)
+    if (!og_socket_peer(connection, peer) || peer->uid == access->unmapped_user ||
+        (access->own_pid != 0 && peer->pid == access->own_pid))
         return false;
-    *user = peer.uid;
-    return peer.uid == 0 || peer.uid == access->own_user || is_allowed_group(access, peer.gid) ||
+    return peer->uid == 0 || peer->uid == access->own_user || is_allowed_group(access, peer->gid) ||
            has_allowed_supplementary_group(access, connection);
 }

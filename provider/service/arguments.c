@@ -15,8 +15,9 @@ static const char usage[] =
     "Usage: ossl-gpud [OPTION]...\n"
     "Runs the RSA and AES work of OpenSSL programs on a GPU. Stays in the foreground.\n"
     "\n"
-    "  --socket S            a path or @abstract-name; default: $OSSL_GPU_SOCKET, else\n"
-    "                        " OG_SYSTEM_SOCKET " for root or with --group, else the user's own\n"
+    "  --socket S            a path or @abstract-name; may be repeated; default: what\n"
+    "                        systemd passes, else $OSSL_GPU_SOCKET, else for root or\n"
+    "                        with --group " OG_SYSTEM_SOCKET ", else the user's own\n"
     "  --backend B           auto (default), cuda or opencl\n"
     "  --device N            which of the backend's devices, from 0\n"
     "  --group G             let the group's members connect, besides root and the\n"
@@ -26,6 +27,7 @@ static const char usage[] =
     "  --delivery-threads N  threads that wake callers; default: 1 per 4 cores, up to 3\n"
     "  --aes-memory MIB      the most memory that clients may share for AES, and so\n"
     "                        lock in RAM; default: a quarter of the machine's\n"
+    "  --probe               only say whether the device opens, and exit with 1 if not\n"
     "  --help, --version\n";
 
 static const struct option known_options[] = {
@@ -37,6 +39,7 @@ static const struct option known_options[] = {
     {"wait", required_argument, NULL, 'w'},
     {"delivery-threads", required_argument, NULL, 't'},
     {"aes-memory", required_argument, NULL, 'm'},
+    {"probe", no_argument, NULL, 'p'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'v'},
     {NULL, 0, NULL, 0},
@@ -74,7 +77,8 @@ static const char *add_group(struct og_service_options *options, const char *nam
     return NULL;
 }
 
-static const char *set_option(struct og_service_options *options, int letter, const char *value)
+static const char *set_option(struct og_service_options *options, struct og_socket_names *sockets,
+                              int letter, const char *value)
 {
     static const char *const backends[] = {"auto", "cuda", "opencl"};
     static const char *const waitings[] = {
@@ -84,8 +88,13 @@ static const char *set_option(struct og_service_options *options, int letter, co
 
     switch (letter) {
     case 's':
-        options->socket = value;
+        if (sockets->count == OG_MOST_LISTENERS)
+            return "at most 8 sockets";
+        sockets->each[sockets->count++] = value;
         return og_address_parse(value, &address) ? NULL : "a path or @name of 1 to 107 bytes";
+    case 'p':
+        options->only_probes = true;
+        return NULL;
     case 'b':
         options->backend = value;
         return find_word(value, backends) >= 0 ? NULL : "auto, cuda or opencl";
@@ -117,7 +126,8 @@ static const char *set_option(struct og_service_options *options, int letter, co
 }
 
 enum og_arguments_result og_arguments_read(int count, char **arguments,
-                                           struct og_service_options *options)
+                                           struct og_service_options *options,
+                                           struct og_socket_names *sockets)
 {
     int letter;
     int index = 0;
@@ -131,7 +141,7 @@ enum og_arguments_result og_arguments_read(int count, char **arguments,
             og_log(stderr, "see --help for the options");
             return OG_ARGUMENTS_WRONG;
         }
-        const char *expected = set_option(options, letter, optarg);
+        const char *expected = set_option(options, sockets, letter, optarg);
         if (expected != NULL) {
             og_log(stderr, "--%s takes %s, not \"%s\"", known_options[index].name, expected,
                    optarg);

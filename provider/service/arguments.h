@@ -10,8 +10,14 @@ enum og_arguments_result {
     OG_ARGUMENTS_WRONG,    /* standard error says how */
 };
 
+struct og_socket_names {
+    const char *each[OG_MOST_LISTENERS];
+    size_t count;
+};
+
 /* Sets what the command line names, and leaves the other options as they are. */
 enum og_arguments_result og_arguments_read(int count, char **arguments,
-                                           struct og_service_options *options);
+                                           struct og_service_options *options,
+                                           struct og_socket_names *sockets);
 
 #endif

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "protocol/wait.h"
+#include "service/departures.h"
 #include "service/rings.h"
 #include "service/scheduler.h"
 #include "service/status.h"
@@ -46,9 +47,9 @@ static bool send_welcome(struct og_service *service, int socket, enum og_welcome
 static bool admit(struct og_service *service, int socket)
 {
     const size_t *counts = service->connection_counts;
-    uid_t user = 0;
+    struct ucred peer;
 
-    if (!og_access_allows(&service->access, socket, &user))
+    if (!og_access_allows(&service->access, socket, &peer))
         return send_welcome(service, socket, OG_WELCOME_NOT_ALLOWED);
     /* Silent connections make way, so that they cannot keep others out. */
     if (counts[OG_CONNECTION_GREETING] + counts[OG_CONNECTION_SERVING] >=
@@ -62,7 +63,9 @@ static bool admit(struct og_service *service, int socket)
         return send_welcome(service, socket, OG_WELCOME_FULL);
     }
     connection->socket = socket;
-    connection->keyring.user = connection->memories.user = user;
+    connection->keyring.user = connection->memories.user = peer.uid;
+    connection->pid = peer.pid;
+    connection->owner_watch = -1;
     connection->heard_ns = service->now_ns;
     enter_stage(service, connection, OG_CONNECTION_GREETING);
     return true;
@@ -71,16 +74,18 @@ static bool admit(struct og_service *service, int socket)
 /* Without a descriptor to accept into, a waiting connection would keep the loop from sleeping. */
 static void pause_accepting(struct og_service *service, bool paused)
 {
-    struct epoll_event interest = {.events = paused ? 0 : EPOLLIN, .data.ptr = &service->listener};
+    struct og_listeners *listeners = service->options->listeners;
+    struct epoll_event interest = {.events = paused ? 0 : EPOLLIN, .data.ptr = listeners};
 
-    epoll_ctl(service->epoll, EPOLL_CTL_MOD, service->listener.socket, &interest);
+    for (size_t i = 0; i < listeners->count; i++)
+        epoll_ctl(service->epoll, EPOLL_CTL_MOD, listeners->each[i].socket, &interest);
     service->accept_again_ns = paused ? service->now_ns + ACCEPT_PAUSE_NS : 0;
 }
 
-void og_connections_accept(struct og_service *service)
+static void accept_from(struct og_service *service, int listener)
 {
     for (size_t i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int socket = accept4(service->listener.socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int socket = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (socket < 0) {
             if (errno != EAGAIN && errno != ECONNABORTED)
                 pause_accepting(service, true);
@@ -89,6 +94,14 @@ void og_connections_accept(struct og_service *service)
         if (!admit(service, socket))
             og_close_later(&service->closer, socket);
     }
+}
+
+void og_connections_accept(struct og_service *service)
+{
+    const struct og_listeners *listeners = service->options->listeners;
+
+    for (size_t i = 0; i < listeners->count; i++)
+        accept_from(service, listeners->each[i].socket);
 }
 
 static void publish_state(struct og_region *region, enum og_service_state state)
@@ -107,6 +120,8 @@ static void announce(struct og_service *service, struct og_connection *connectio
     og_predictions_publish(&service->forecast.idle, &connection->told, notices);
     if (backend != NULL)
         atomic_store(&notices->device_is_cpu, backend->device_is_cpu);
+    if (service->news.state == OG_SERVICE_NO_DEVICE && service->first_turned_away == 0)
+        service->first_turned_away = connection->pid;
     publish_state(connection->region, service->news.state);
 }
 
@@ -133,6 +148,17 @@ static bool has_place_for(const struct og_service *service, uid_t user)
     return held < most;
 }
 
+/*
+ * A service that a program started has that program's limits and environment, which may be all
+ * that hides the device. So it leaves when another program calls, and lets that one try.
+ */
+static bool should_give_way(const struct og_service *service, pid_t caller)
+{
+    return service->options->idle_exit_ns != 0 && !service->options->listeners->activated &&
+           service->news.state == OG_SERVICE_NO_DEVICE && service->first_turned_away != 0 &&
+           caller != service->first_turned_away;
+}
+
 /* This and the next return whether the connection goes on. */
 static bool greet(struct og_service *service, struct og_connection *connection,
                   const struct og_message *message, int memory)
@@ -143,6 +169,10 @@ static bool greet(struct og_service *service, struct og_connection *connection,
         og_status_send(service, connection->socket);
     if (message->type != OG_MESSAGE_HELLO)
         return false;
+    /* Unanswered until the socket is gone, so that the caller's next dial finds it absent. */
+    service->gives_way |= should_give_way(service, connection->pid);
+    if (service->gives_way)
+        return true;
     if (!has_place_for(service, connection->keyring.user) || memory < 0)
         return send_welcome(service, connection->socket, OG_WELCOME_FULL);
 
@@ -153,6 +183,7 @@ static bool greet(struct og_service *service, struct og_connection *connection,
     connection->memories.words = connection->region->memories;
     leave_stage(service, connection);
     enter_stage(service, connection, OG_CONNECTION_SERVING);
+    og_departures_watch(service, connection);
     announce(service, connection);
     og_rings_watch(service, connection);
     return send_welcome(service, connection->socket, OG_WELCOME_ACCEPTED);
@@ -217,6 +248,8 @@ enum og_read_result og_connection_read_one(struct og_service *service,
                    (connection->stage == OG_CONNECTION_GREETING
                         ? greet(service, connection, &message.header, descriptor)
                         : obey(service, connection, &message, length, &descriptor));
+    if (goes_on && connection->stage == OG_CONNECTION_SERVING)
+        og_departures_check_arrival(service, connection, &message.header);
     explicit_bzero(&message, length < 0 ? sizeof(message) : (size_t)length);
     og_close_later(&service->closer, descriptor);
     if (goes_on)
@@ -250,6 +283,7 @@ void og_connection_hang_up(struct og_service *service, struct og_connection *con
     if (connection->stage == OG_CONNECTION_SERVING) {
         og_connection_add_cpu_operations(connection, service->counters.departed_cpu_operations);
         publish_state(connection->region, OG_SERVICE_CLOSED);
+        og_departures_unwatch(service, connection);
         og_scheduler_withdraw(service, connection);
         og_aes_withdraw(service, connection);
         og_memories_clear(&service->memories, &connection->memories);

@@ -15,9 +15,18 @@ enum {
 /* After this the slot is the client's again; the futex call only names its address. */
 static void complete(struct og_slot *slot, enum og_answer answer)
 {
+    uint32_t state = OG_SLOT_PENDING;
+
     slot->answer = answer;
-    if (atomic_exchange_explicit(&slot->state, OG_SLOT_DONE, memory_order_release) ==
-        OG_SLOT_SLEEPING)
+    /* An honest client changes the word twice at most, and a dishonest one gets no more tries. */
+    for (int tries = 0; tries < 3; tries++) {
+        if (state == OG_SLOT_ABANDONED)
+            explicit_bzero(slot->output, sizeof(slot->output));
+        if (atomic_compare_exchange_strong_explicit(&slot->state, &state, OG_SLOT_DONE,
+                                                    memory_order_release, memory_order_relaxed))
+            break;
+    }
+    if (state == OG_SLOT_SLEEPING)
         og_futex_wake(&slot->state);
 }
 

@@ -50,7 +50,7 @@ struct og_device {
 
     /* The thread's own. */
     LIST_HEAD(, og_key_job) residents; /* every job that has left the load queues */
-    uint64_t retry_ns;
+    struct og_retries retries;
 };
 
 static void forget_secret(struct og_key_job *job)
@@ -151,6 +151,7 @@ static void announce(struct og_device *device, const struct og_device_news *news
 {
     pthread_mutex_lock(&device->lock);
     device->news = *news;
+    device->news.retries = device->retries;
     device->news_is_unread = true;
     pthread_mutex_unlock(&device->lock);
     eventfd_write(device->event, 1);
@@ -175,7 +176,7 @@ static void unload_all(struct og_device *device, struct og_backend *backend)
     }
 }
 
-/* May never return; the scheduler watches stuck_at_ns. */
+/* May never return; the scheduler watches restart_at_ns. */
 static void close_backend(struct og_device *device, struct og_backend *backend,
                           struct og_device_news *news)
 {
@@ -197,7 +198,7 @@ static void close_backend(struct og_device *device, struct og_backend *backend,
 
     pthread_mutex_lock(&device->lock);
     device->closing = device->stopping;
-    device->news.stuck_at_ns = OG_NO_DEADLINE;
+    device->news.restart_at_ns = OG_NO_DEADLINE;
     *news = device->news;
     pthread_mutex_unlock(&device->lock);
 }
@@ -207,7 +208,7 @@ static bool open_backend(struct og_device *device, struct og_device_news *news)
 {
     const struct og_service_options *options = &device->options;
 
-    *news = (struct og_device_news){.state = OG_SERVICE_NO_DEVICE, .stuck_at_ns = OG_NO_DEADLINE};
+    *news = (struct og_device_news){.state = OG_SERVICE_NO_DEVICE, .restart_at_ns = OG_NO_DEADLINE};
     struct og_backend *backend =
         options->open_backend(options->backend, options->device, news->note);
     if (backend == NULL)
@@ -223,7 +224,7 @@ static bool open_backend(struct og_device *device, struct og_device_news *news)
         news->state = OG_SERVICE_READY;
         news->backend = backend;
     } else if (result == OG_SELF_TEST_HUNG) {
-        news->stuck_at_ns = og_now_ns();
+        news->restart_at_ns = og_now_ns();
     } else {
         backend->calls->close(backend);
     }
@@ -232,19 +233,39 @@ static bool open_backend(struct og_device *device, struct og_device_news *news)
 
 static void wait_to_retry(struct og_device *device, struct og_device_news *news, bool ever)
 {
-    uint64_t delay_ns = device->retry_ns != 0 ? device->retry_ns : device->options.first_retry_ns;
+    struct og_retries *retries = &device->retries;
+    uint64_t delay_ns = retries->delay_ns != 0 ? retries->delay_ns : device->options.first_retry_ns;
 
     news->state = OG_SERVICE_NO_DEVICE;
     announce(device, news);
     do_jobs(device, NULL, ever ? og_now_ns() + delay_ns : OG_NO_DEADLINE);
-    device->retry_ns = 2 * delay_ns < LONGEST_RETRY_NS ? 2 * delay_ns : LONGEST_RETRY_NS;
+    retries->delay_ns = 2 * delay_ns < LONGEST_RETRY_NS ? 2 * delay_ns : LONGEST_RETRY_NS;
+}
+
+/*
+ * After a fault the old process may itself be what keeps a new one from the device, so it goes at
+ * once. Otherwise it stays, and says why there is no device, until a new one would do better.
+ */
+static void give_up_process(struct og_device *device, struct og_device_news *news, bool after_fault)
+{
+    const struct og_service_options *options = &device->options;
+
+    for (bool opens = after_fault; !opens; opens = options->opens_in_new_process(options)) {
+        wait_to_retry(device, news, true);
+        if (is_stopping(device))
+            return;
+    }
+    news->state = OG_SERVICE_STARTING;
+    news->restart_at_ns = og_now_ns();
+    announce(device, news);
+    do_jobs(device, NULL, OG_NO_DEADLINE);
 }
 
 static void *run(void *argument)
 {
     struct og_device *device = argument;
     struct og_device_news news;
-    uint64_t trusted_again_ns = 0;
+    bool has_served = false;
     stack_t signal_stack;
 
     og_secret_lock_stack();
@@ -253,19 +274,23 @@ static void *run(void *argument)
         bool may_retry = open_backend(device, &news);
         struct og_backend *backend = news.backend;
         if (backend == NULL) {
-            wait_to_retry(device, &news, may_retry);
+            if (may_retry && device->options.opens_in_new_process != NULL)
+                give_up_process(device, &news, has_served);
+            else
+                wait_to_retry(device, &news, may_retry);
             continue;
         }
+        has_served = true;
         announce(device, &news);
         do_jobs(device, backend, OG_NO_DEADLINE);
         close_backend(device, backend, &news);
 
         /* A rare failure is followed by an immediate reopening; a run of them is spaced out. */
-        if (og_now_ns() < trusted_again_ns)
+        if (og_now_ns() < device->retries.trusted_again_ns)
             wait_to_retry(device, &news, true);
         else
-            device->retry_ns = 0;
-        trusted_again_ns = og_now_ns() + LONGEST_RETRY_NS;
+            device->retries.delay_ns = 0;
+        device->retries.trusted_again_ns = og_now_ns() + LONGEST_RETRY_NS;
     }
     unload_all(device, NULL);
     /* PoCL's compiler swaps in a signal stack of its own, which a sanitizer would try to unmap. */
@@ -282,14 +307,16 @@ static void free_device(struct og_device *device)
     free(device);
 }
 
-struct og_device *og_device_start(const struct og_service_options *options)
+struct og_device *og_device_start(const struct og_service_options *options,
+                                  const struct og_retries *retries)
 {
     struct og_device *device = calloc(1, sizeof(*device));
 
     if (device == NULL)
         return NULL;
     device->options = *options;
-    device->news.stuck_at_ns = OG_NO_DEADLINE;
+    device->retries = device->news.retries = *retries;
+    device->news.restart_at_ns = OG_NO_DEADLINE;
     for (size_t i = 0; i < QUEUES; i++)
         STAILQ_INIT(&device->waiting[i]);
     STAILQ_INIT(&device->loaded);
@@ -362,7 +389,7 @@ void og_device_reopen(struct og_device *device, const struct og_unfinished *unfi
     pthread_mutex_lock(&device->lock);
     device->news.state = OG_SERVICE_STARTING;
     device->news.backend = NULL;
-    device->news.stuck_at_ns = og_now_ns() + device->news.hang_ns;
+    device->news.restart_at_ns = og_now_ns() + device->news.hang_ns;
     snprintf(device->news.note, sizeof(device->news.note), "%s", why);
     begin_closing(device, unfinished);
     pthread_mutex_unlock(&device->lock);

@@ -36,7 +36,8 @@ struct og_device_news {
     enum og_service_state state;
     struct og_backend *backend; /* while READY */
     uint64_t hang_ns;           /* how long a batch may take on it */
-    uint64_t stuck_at_ns;       /* a device not closed by then never will be */
+    uint64_t restart_at_ns;     /* from then on, only a new process can open the device */
+    struct og_retries retries;
     char note[OG_NOTE_BYTES];
 };
 
@@ -48,7 +49,8 @@ struct og_unfinished {
     size_t aes_count;
 };
 
-struct og_device *og_device_start(const struct og_service_options *options);
+struct og_device *og_device_start(const struct og_service_options *options,
+                                  const struct og_retries *retries);
 /* False if the thread is still inside the driver after a short wait; nothing is freed then. */
 bool og_device_stop(struct og_device *device, const struct og_unfinished *unfinished);
 

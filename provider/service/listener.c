@@ -3,9 +3,22 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum {
+    FIRST_INHERITED = 3, /* SD_LISTEN_FDS_START */
+    LOCK_PATH_BYTES = OG_SOCKET_PATH_BYTES + sizeof(".lock"),
+};
+
+static const char *name_lock(const struct og_listener *listener, char path[LOCK_PATH_BYTES])
+{
+    snprintf(path, LOCK_PATH_BYTES, "%s.lock", listener->name);
+    return path;
+}
 
 static bool is_still_linked(int descriptor, const char *path)
 {
@@ -19,9 +32,11 @@ static bool is_still_linked(int descriptor, const char *path)
 /* A departing service unlinks the file that it has locked, so a lock on that one is worthless. */
 static bool take_lock(struct og_listener *listener)
 {
-    snprintf(listener->lock_path, sizeof(listener->lock_path), "%s.lock", listener->name);
+    char path[LOCK_PATH_BYTES];
+
+    name_lock(listener, path);
     for (;;) {
-        int lock = open(listener->lock_path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+        int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
         if (lock < 0)
             return false;
         if (flock(lock, LOCK_EX | LOCK_NB) != 0) {
@@ -30,7 +45,7 @@ static bool take_lock(struct og_listener *listener)
             errno = error;
             return false;
         }
-        if (is_still_linked(lock, listener->lock_path)) {
+        if (is_still_linked(lock, path)) {
             listener->lock = lock;
             return true;
         }
@@ -79,33 +94,102 @@ static bool bind_and_listen(struct og_listener *listener, const struct og_addres
     return listen(bound, SOMAXCONN) == 0;
 }
 
-bool og_listener_open(struct og_listener *listener, const char *name, bool for_others)
+static void close_one(const struct og_listener *listener)
 {
-    struct og_address address;
+    char path[LOCK_PATH_BYTES];
 
-    *listener = (struct og_listener){.socket = -1, .lock = -1, .name = name};
-    if (og_address_parse(name, &address) &&
-        (name[0] == '@' || (take_lock(listener) && clear_path(name))) &&
-        bind_and_listen(listener, &address, for_others))
-        return true;
-
-    int error = errno;
-    og_listener_close(listener);
-    errno = error;
-    return false;
-}
-
-void og_listener_close(struct og_listener *listener)
-{
     if (listener->socket >= 0) {
         if (listener->lock >= 0)
             unlink(listener->name);
         close(listener->socket);
     }
     if (listener->lock >= 0) {
-        unlink(listener->lock_path);
+        unlink(name_lock(listener, path));
         close(listener->lock);
     }
-    listener->socket = -1;
-    listener->lock = -1;
+}
+
+bool og_listeners_add(struct og_listeners *listeners, const char *name, bool for_others)
+{
+    struct og_listener listener = {.socket = -1, .lock = -1};
+    struct og_address address;
+
+    for (size_t i = 0; i < listeners->count; i++)
+        if (strcmp(listeners->each[i].name, name) == 0)
+            return true;
+    errno = E2BIG;
+    if (listeners->count == OG_MOST_LISTENERS || !og_address_parse(name, &address))
+        return false;
+    memcpy(listener.name, name, strlen(name));
+    if ((name[0] == '@' || (take_lock(&listener) && clear_path(name))) &&
+        bind_and_listen(&listener, &address, for_others)) {
+        listeners->each[listeners->count++] = listener;
+        return true;
+    }
+    int error = errno;
+    close_one(&listener);
+    errno = error;
+    return false;
+}
+
+static int socket_option(int socket, int name)
+{
+    int value = -1;
+
+    getsockopt(socket, SOL_SOCKET, name, &value, &(socklen_t){sizeof(value)});
+    return value;
+}
+
+static bool adopt(struct og_listener *listener, int socket)
+{
+    struct sockaddr_un address = {0};
+
+    *listener = (struct og_listener){.socket = socket, .lock = -1};
+    errno = EPROTOTYPE;
+    if (socket_option(socket, SO_DOMAIN) != AF_UNIX ||
+        socket_option(socket, SO_TYPE) != SOCK_SEQPACKET ||
+        socket_option(socket, SO_ACCEPTCONN) != 1 ||
+        getsockname(socket, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) != 0)
+        return false;
+    memcpy(listener->name, address.sun_path, sizeof(listener->name) - 1);
+    if (listener->name[0] == '\0')
+        listener->name[0] = '@';
+    return fcntl(socket, F_SETFL, O_NONBLOCK) == 0 && fcntl(socket, F_SETFD, FD_CLOEXEC) == 0;
+}
+
+bool og_listeners_inherit(struct og_listeners *listeners)
+{
+    const char *addressee = getenv("LISTEN_PID"), *passed = getenv("LISTEN_FDS");
+
+    if (addressee == NULL || passed == NULL || strtol(addressee, NULL, 10) != getpid())
+        return true;
+    unsigned long count = strtoul(passed, NULL, 10);
+    errno = E2BIG;
+    if (count > OG_MOST_LISTENERS)
+        return false;
+    for (; listeners->count < count; listeners->count++)
+        if (!adopt(&listeners->each[listeners->count], FIRST_INHERITED + (int)listeners->count))
+            return false;
+    listeners->activated = count > 0;
+    return true;
+}
+
+int og_listeners_pass_on_exec(const struct og_listeners *listeners, bool pass)
+{
+    int highest = STDERR_FILENO;
+
+    for (size_t i = 0; i < listeners->count; i++) {
+        const int descriptors[] = {listeners->each[i].socket, listeners->each[i].lock};
+        for (size_t j = 0; j < 2 && descriptors[j] >= 0; j++) {
+            fcntl(descriptors[j], F_SETFD, pass ? 0 : FD_CLOEXEC);
+            highest = descriptors[j] > highest ? descriptors[j] : highest;
+        }
+    }
+    return highest;
+}
+
+void og_listeners_close(struct og_listeners *listeners)
+{
+    while (listeners->count > 0)
+        close_one(&listeners->each[--listeners->count]);
 }

@@ -9,6 +9,7 @@
 #include "protocol/names.h"
 #include "protocol/wait.h"
 #include "service/connections.h"
+#include "service/departures.h"
 #include "service/log.h"
 #include "service/rings.h"
 #include "service/scheduler.h"
@@ -121,12 +122,18 @@ static void handle_events(struct loop *loop)
         void *source = events[i].data.ptr;
         if (source == loop)
             loop->stopping = true;
-        else if (source == &service->listener)
+        else if (source == service->options->listeners)
             og_connections_accept(service);
+        else if (source == &service->owners)
+            og_departures_collect(service);
         else if (source == service->device)
             hear_device(loop);
         else
             og_connection_read(service, source);
+    }
+    if (service->gives_way && !loop->stopping) {
+        og_log(service->options->log, "making way for a service that another program starts");
+        loop->stopping = true;
     }
 }
 
@@ -155,7 +162,8 @@ static uint64_t review(struct loop *loop, uint64_t quiet_ns)
     loop->reviewed_ns = service->now_ns;
     og_crowding_count_clients(service, loop->cores);
     og_rings_review(service, quiet_ns);
-    uint64_t due_ns = earlier(og_connections_tidy(service), service->news.stuck_at_ns);
+    uint64_t due_ns = earlier(og_departures_patrol(service), service->news.restart_at_ns);
+    due_ns = earlier(due_ns, og_connections_tidy(service));
     if (idle_exit_ns == 0 || service->connection_counts[OG_CONNECTION_SERVING] > 0)
         return due_ns;
     if (service->now_ns - loop->used_ns < idle_exit_ns)
@@ -244,10 +252,14 @@ static void turn(struct loop *loop)
 
 enum og_service_end og_loop_run(struct og_service *service, size_t cores)
 {
-    struct loop loop = {.service = service, .cores = cores, .used_ns = service->started_ns};
+    struct loop loop = {.service = service, .cores = cores, .used_ns = service->now_ns};
+    struct og_listeners *listeners = service->options->listeners;
+    bool listens = true;
 
-    if (!listen_to(service, service->options->stop_descriptor, &loop) ||
-        !listen_to(service, service->listener.socket, &service->listener) ||
+    for (size_t i = 0; i < listeners->count; i++)
+        listens = listens && listen_to(service, listeners->each[i].socket, listeners);
+    if (!listens || !listen_to(service, service->options->stop_descriptor, &loop) ||
+        !listen_to(service, service->owners, &service->owners) ||
         !listen_to(service, og_device_descriptor(service->device), service->device)) {
         og_log(service->options->log, "cannot watch descriptors: %s", strerror(errno));
         return OG_END_FAILED;
@@ -256,11 +268,11 @@ enum og_service_end og_loop_run(struct og_service *service, size_t cores)
     prctl(PR_SET_TIMERSLACK, (unsigned long)OG_NS_PER_US);
     while (!loop.stopping) {
         turn(&loop);
-        if (service->now_ns < service->news.stuck_at_ns)
+        if (service->now_ns < service->news.restart_at_ns)
             continue;
         read_news(&loop);
-        if (service->now_ns >= service->news.stuck_at_ns)
-            return OG_END_DEVICE_STUCK;
+        if (service->now_ns >= service->news.restart_at_ns)
+            return OG_END_RESTART;
     }
     return OG_END_STOPPED;
 }

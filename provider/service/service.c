@@ -62,27 +62,31 @@ static void share_out_descriptors(struct og_service *service)
 
     getrlimit(RLIMIT_NOFILE, &limit);
     size_t usable = limit.rlim_cur - smaller(limit.rlim_cur / 2, RESERVED_DESCRIPTORS);
-    service->max_clients = smaller(service->options->max_clients, usable / 3);
-    service->wakers.limit = smaller(MAX_WAKERS, usable - service->max_clients);
+    service->max_clients = smaller(service->options->max_clients, usable / 4);
+    /* A client takes its socket and a watch on its process. */
+    service->wakers.limit = smaller(MAX_WAKERS, usable - 2 * service->max_clients);
 
     /* Growing the descriptor table takes milliseconds once a process has threads, so do it now. */
-    int highest = fcntl(service->listener.socket, F_DUPFD_CLOEXEC,
+    int highest = fcntl(service->options->stop_descriptor, F_DUPFD_CLOEXEC,
                         (int)smaller(limit.rlim_cur, PREPARED_DESCRIPTORS) - 1);
     if (highest >= 0)
         close(highest);
 }
 
-static bool set_up(struct og_service *service, size_t cores)
+static bool set_up(struct og_service *service, const struct og_history *history, size_t cores)
 {
     const struct og_service_options *options = service->options;
 
-    service->started_ns = service->now_ns = og_now_ns();
-    service->news.stuck_at_ns = OG_NO_DEADLINE;
+    service->now_ns = og_now_ns();
+    service->started_ns = history->started_ns != 0 ? history->started_ns : service->now_ns;
+    service->counters = history->counters;
+    service->news.retries = history->retries;
+    service->news.restart_at_ns = OG_NO_DEADLINE;
     for (size_t i = 0; i < OG_CONNECTION_STAGES; i++)
         TAILQ_INIT(&service->connections[i]);
     TAILQ_INIT(&service->watched);
     share_out_descriptors(service);
-    og_access_init(&service->access, options->groups, options->group_count);
+    og_access_init(&service->access, options->groups, options->group_count, options->own_pid);
     og_scheduler_init(&service->scheduler);
     og_aes_init(&service->aes);
     og_delivery_start(&service->delivery,
@@ -92,16 +96,20 @@ static bool set_up(struct og_service *service, size_t cores)
 
     service->closer.pipe = -1;
     service->epoll = epoll_create1(EPOLL_CLOEXEC);
-    if (service->epoll < 0 || !og_closer_start(&service->closer) ||
+    service->owners = epoll_create1(EPOLL_CLOEXEC);
+    if (service->epoll < 0 || service->owners < 0 || !og_closer_start(&service->closer) ||
         !og_queue_init(&service->queue, options->max_queued))
         return false;
-    service->device = og_device_start(options);
+    service->device = og_device_start(options, &history->retries);
     service->memories = (struct og_memories){.device = service->device,
                                              .count.limit = options->max_memories,
                                              .max_bytes = options->max_shared_bytes,
                                              .limits_users = options->group_count > 0};
-    return service->device != NULL && og_keys_init(&service->keys, service->device,
-                                                   options->max_keys, options->group_count > 0);
+    if (service->device == NULL ||
+        !og_keys_init(&service->keys, service->device, options->max_keys, options->group_count > 0))
+        return false;
+    service->keys.evictions = history->key_evictions;
+    return true;
 }
 
 /* False if the device thread could not be stopped. */
@@ -109,8 +117,6 @@ static bool tear_down(struct og_service *service)
 {
     struct og_unfinished unfinished;
 
-    /* First, so that a successor can start while the device closes. */
-    og_listener_close(&service->listener);
     og_scheduler_abandon(service, &unfinished);
     og_aes_abandon(service, &unfinished);
     og_connections_hang_up_all(service);
@@ -125,32 +131,52 @@ static bool tear_down(struct og_service *service)
     og_scheduler_free(&service->scheduler);
     if (service->epoll >= 0)
         close(service->epoll);
+    if (service->owners >= 0)
+        close(service->owners);
     return stopped;
+}
+
+static enum og_service_end probe(const struct og_service_options *options)
+{
+    char note[OG_NOTE_BYTES] = "";
+    struct og_backend *backend = options->open_backend(options->backend, options->device, note);
+
+    if (backend == NULL) {
+        og_log(options->log, "no_device: %s", note);
+        return OG_END_FAILED;
+    }
+    og_log(options->log, "found: %s on %s", backend->name, backend->device);
+    backend->calls->close(backend);
+    return OG_END_STOPPED;
 }
 
 enum og_service_end og_service_run(const struct og_service_options *options)
 {
     struct og_service service = {.options = options};
+    struct og_history *history =
+        options->history != NULL ? options->history : &(struct og_history){0};
     enum og_service_end end = OG_END_FAILED;
     size_t cores = count_cores();
 
-    if (!og_listener_open(&service.listener, options->socket, options->group_count > 0)) {
-        if (errno == EADDRINUSE)
-            return OG_END_SOCKET_TAKEN;
-        og_log(options->log, "cannot listen on %s: %s", options->socket,
-               errno == ENOTSOCK ? "a file that is not a socket is in the way" : strerror(errno));
-        return OG_END_FAILED;
-    }
-    if (set_up(&service, cores)) {
-        og_log(options->log, "listening on %s, with room for %zu clients and %zu wakers",
-               options->socket, service.max_clients, service.wakers.limit);
+    if (options->only_probes)
+        return probe(options);
+    if (set_up(&service, history, cores)) {
+        for (size_t i = 0; i < options->listeners->count; i++)
+            og_log(options->log, "listening on %s, with room for %zu clients and %zu wakers",
+                   options->listeners->each[i].name, service.max_clients, service.wakers.limit);
         og_secret_lock_stack();
         end = og_loop_run(&service, cores);
     } else {
         og_log(options->log, "cannot start: %s", strerror(errno));
     }
+    /* First, so that a successor can start while the device closes. */
+    if (end != OG_END_RESTART)
+        og_listeners_close(options->listeners);
     if (!tear_down(&service) && end == OG_END_STOPPED)
         end = OG_END_STOPPED_IN_DRIVER;
-    og_log(options->log, end == OG_END_DEVICE_STUCK ? "the device does not close" : "stopped");
+    *history = (struct og_history){service.started_ns, service.keys.evictions, service.counters,
+                                   service.news.retries};
+    og_log(options->log,
+           end == OG_END_RESTART ? "restarting, to open the device afresh" : "stopped");
     return end;
 }

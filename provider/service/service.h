@@ -8,6 +8,8 @@
 #include <sys/types.h>
 
 #include "kernels/backend.h"
+#include "service/history.h"
+#include "service/listener.h"
 
 enum {
     OG_SERVICE_MAX_GROUPS = 16,
@@ -22,7 +24,8 @@ enum og_waiting {
 };
 
 struct og_service_options {
-    const char *socket;
+    struct og_listeners *listeners; /* closed at the end, unless that is OG_END_RESTART */
+    struct og_history *history;     /* read at the start, and written at the end; may be NULL */
     const char *backend;
     unsigned device;
     gid_t groups[OG_SERVICE_MAX_GROUPS]; /* whose members may connect */
@@ -38,20 +41,28 @@ struct og_service_options {
     size_t max_memories;     /* rings and buffers that clients share for AES */
     size_t max_shared_bytes; /* in all of them; the device may lock this much in RAM */
     struct og_backend *(*open_backend)(const char *name, unsigned device, char note[OG_NOTE_BYTES]);
+    /*
+     * A driver keeps a failure for the life of the process. This tells whether a new process could
+     * open the device, and the service then ends with OG_END_RESTART. If NULL, it retries by
+     * itself.
+     */
+    bool (*opens_in_new_process)(const struct og_service_options *options);
+    bool only_probes; /* opens and closes the device, and serves nobody */
+    /* A kernel that names this process as a peer cannot tell who is. 0 where clients share it. */
+    pid_t own_pid;
     int stop_descriptor; /* the service stops when this becomes readable */
     FILE *log;           /* NULL: silent */
 };
 
 enum og_service_end {
     OG_END_STOPPED,
-    OG_END_SOCKET_TAKEN, /* another service holds the socket */
-    OG_END_FAILED,       /* it could not start; the log says why */
-    /* After these two a thread is still inside the driver: leave by _exit or exec. */
+    OG_END_FAILED, /* it could not start; the log says why */
+    /* After these two a thread may still be inside the driver: leave by _exit or exec. */
     OG_END_STOPPED_IN_DRIVER,
-    OG_END_DEVICE_STUCK, /* only a new process can reopen the device */
+    OG_END_RESTART, /* only a new process can open the device */
 };
 
-/* Everything but `socket` and `stop_descriptor`. */
+/* Everything but `listeners` and `stop_descriptor`. */
 void og_service_defaults(struct og_service_options *options);
 
 /* Runs the scheduler on the calling thread until the service ends. */

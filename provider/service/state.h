@@ -7,9 +7,7 @@
 #include "service/closer.h"
 #include "service/crowding.h"
 #include "service/forecast.h"
-#include "service/histogram.h"
 #include "service/keys.h"
-#include "service/listener.h"
 #include "service/memories.h"
 #include "service/wakers.h"
 
@@ -29,7 +27,10 @@ struct og_connection {
     TAILQ_ENTRY(og_connection) in_watched;
     TAILQ_ENTRY(og_connection) in_stage;
     int socket;
-    size_t tasks; /* queued or in flight */
+    pid_t pid;
+    int owner_watch;   /* a pidfd, or -1 */
+    uint32_t releases; /* the region's, when last swept */
+    size_t tasks;      /* queued or in flight */
     struct og_keyring keyring;
     struct og_wakers wakers;
     struct og_backlog backlog;
@@ -51,28 +52,18 @@ struct og_scheduler {
     unsigned next_lane;
 };
 
-struct og_counters {
-    uint64_t batches;
-    uint64_t operations[OG_OPERATIONS];
-    uint64_t aes_bytes;
-    uint64_t check_failures;
-    uint64_t device_failures;
-    uint64_t refused_connections;
-    uint64_t departed_cpu_operations[OG_CPU_REASONS];
-    struct og_histogram batch_size;
-    struct og_histogram latency_us; /* of each operation, from its launch to its answer */
-    uint64_t queue_wait_us;         /* summed over operations */
-};
-
 struct og_service {
     const struct og_service_options *options;
     uint64_t started_ns;
     uint64_t now_ns; /* as of this turn of the loop */
     int epoll;
-    struct og_listener listener;
     uint64_t accept_again_ns; /* 0 while accepting */
     struct og_access access;
     struct og_closer closer;
+    int owners; /* an epoll descriptor, readable when a client's process has ended */
+    uint64_t patrol_ns;
+    pid_t first_turned_away; /* for want of a device; or 0 */
+    bool gives_way;          /* to a service that another program will start */
 
     struct og_connection_list connections[OG_CONNECTION_STAGES]; /* oldest first */
     size_t connection_counts[OG_CONNECTION_STAGES];
@@ -89,7 +80,7 @@ struct og_service {
     struct og_delivery delivery;
     struct og_forecast forecast;
     struct og_crowding crowding;
-    struct og_counters counters;
+    struct og_service_counters counters;
     struct og_memories memories;
     struct og_aes_scheduler aes;
 };

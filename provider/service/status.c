@@ -31,7 +31,7 @@ static void write_text(FILE *json, const char *name, const char *text)
 
 static void write_numbers(FILE *json, const struct og_service *service)
 {
-    const struct og_counters *counters = &service->counters;
+    const struct og_service_counters *counters = &service->counters;
     const struct {
         const char *name;
         uint64_t value;
@@ -100,7 +100,7 @@ void og_status_send(const struct og_service *service, int socket)
     write_text(json, "backend", backend != NULL ? backend->name : "");
     write_text(json, "device", backend != NULL ? backend->device : "");
     write_text(json, "note", service->news.note);
-    write_text(json, "socket", service->options->socket);
+    write_text(json, "socket", service->options->listeners->each[0].name);
     write_text(json, "version", OG_VERSION);
     write_numbers(json, service);
     write_histogram(json, "batch_size", &service->counters.batch_size, og_batch_size_bounds);

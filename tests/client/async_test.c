@@ -296,13 +296,15 @@ static void abandoned_jobs_leave_nothing_and_are_bounded(void)
     og_rig_close(&rig);
 }
 
+/* The parent's timer wakes it. From then on it has a timer of its own. */
 static bool resume_the_parents_job(struct og_rig *host)
 {
-    bool woken = og_is_readable(og_signer_fd(&signer), 0);
+    int parents = dup(og_signer_fd(&signer));
+    bool woken = og_is_readable(parents, PATIENCE_MS);
 
     host->fake->holds_answers = false;
     return woken && og_signers_run(&signer, 1) && signer.outcomes[OG_ON_DEVICE] == 2 &&
-           !og_is_readable(og_signer_fd(&signer), 0);
+           !og_is_readable(og_signer_fd(&signer), 0) && og_is_readable(parents, 0);
 }
 
 static bool drop_the_parents_job(struct og_rig *host)

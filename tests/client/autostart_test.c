@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -21,6 +22,10 @@
 #include "client/autostart.h"
 #include "tests/client/rig.h"
 #include "tests/support/service.h"
+
+enum {
+    LIMITED_CPU_S = 4321,
+};
 
 static const char *real_service, *device_backend;
 static struct og_rig rig;
@@ -64,6 +69,7 @@ static void open_rig(enum og_offload offload, const char *backend)
 static bool start_unnoticed(struct og_rig *host)
 {
     sigset_t blocked, pending, after;
+    struct rlimit cpu_time;
 
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGCHLD);
@@ -73,13 +79,16 @@ static bool start_unnoticed(struct og_rig *host)
     setenv("HOSTS_SECRET", "1", 1);
     setenv("CUDA_VISIBLE_DEVICES", "3", 1);
     dup2(STDERR_FILENO, 77);
+    getrlimit(RLIMIT_CPU, &cpu_time);
+    setrlimit(RLIMIT_CPU, &(struct rlimit){LIMITED_CPU_S, cpu_time.rlim_max});
 
     bool fell_back = og_rig_falls_back(host, OG_CPU_NO_SERVICE);
     sigpending(&pending);
     sigprocmask(SIG_SETMASK, NULL, &after);
-    return fell_back && !sigismember(&pending, SIGCHLD) && sigismember(&after, SIGTERM) &&
-           !sigismember(&after, SIGINT) && waitpid(-1, NULL, WNOHANG | __WALL) < 0 &&
-           errno == ECHILD;
+    getrlimit(RLIMIT_CPU, &cpu_time);
+    return fell_back && cpu_time.rlim_cur == LIMITED_CPU_S && !sigismember(&pending, SIGCHLD) &&
+           sigismember(&after, SIGTERM) && !sigismember(&after, SIGINT) &&
+           waitpid(-1, NULL, WNOHANG | __WALL) < 0 && errno == ECHILD;
 }
 
 static void the_service_inherits_nothing_and_the_host_notices_nothing(void)
@@ -89,6 +98,7 @@ static void the_service_inherits_nothing_and_the_host_notices_nothing(void)
     install_script("stdout=$(readlink /proc/$$/fd/1)\nexec >\"$here/record\"\n"
                    "echo \"$*\"; echo \"stdout $stdout\"; env; ls /proc/$$/fd\n"
                    "[ \"$(cut -d' ' -f6 /proc/$$/stat)\" = $$ ] && echo own session\n"
+                   "[ $(ulimit -St) = $(ulimit -Ht) ] && echo own limits\n"
                    "exec grep -e SigBlk -e SigIgn -e CapInh /proc/self/status");
     open_rig(OG_OFFLOAD_ALWAYS, "cuda");
     CU_ASSERT(og_holds_in_child(start_unnoticed, &rig));
@@ -100,6 +110,7 @@ static void the_service_inherits_nothing_and_the_host_notices_nothing(void)
     CU_ASSERT_NSTRING_EQUAL(record, expected, strlen(expected));
     CU_ASSERT(strstr(record, "\nstdout /dev/null\n") && strstr(record, "\nown session\n"));
     CU_ASSERT(strstr(record, "\nCUDA_VISIBLE_DEVICES=3\n") && strstr(record, "\nPWD=/\n"));
+    CU_ASSERT_PTR_NOT_NULL(strstr(record, "\nown limits\n"));
     CU_ASSERT(!strstr(record, "HOSTS_SECRET") && !strstr(record, "\n77\n"));
     /* The C library keeps its two private signals ignored. */
     const char *ignored = strstr(record, "SigIgn:");
@@ -213,6 +224,33 @@ static void processes_that_start_it_at_once_all_sign_on_one_device(void)
     og_rig_close(&rig);
 }
 
+static bool start_one_that_sees_no_device(struct og_rig *host)
+{
+    setenv("CUDA_VISIBLE_DEVICES", "none", 1);
+    return og_rig_falls_back(host, OG_CPU_NO_DEVICE);
+}
+
+static void one_programs_blind_service_does_not_hold_back_the_next(void)
+{
+    char commands[PATH_MAX + 128];
+
+    if (device_backend[0] == '\0') {
+        og_test_skip("no CUDA or OpenCL device");
+        return;
+    }
+    snprintf(commands, sizeof(commands),
+             "[ \"$CUDA_VISIBLE_DEVICES\" = none ] && set -- \"$@\" --device 9999\n"
+             "exec '%s' \"$@\"",
+             real_service);
+    install_script(commands);
+    open_rig(OG_OFFLOAD_ALWAYS, device_backend);
+    CU_ASSERT(og_holds_in_child(start_one_that_sees_no_device, &rig));
+    CU_ASSERT(og_test_await_status("socket", "no_device"));
+    CU_ASSERT_EQUAL(og_rig_sign(&rig), OG_ON_DEVICE);
+    stop_started_service();
+    og_rig_close(&rig);
+}
+
 static bool copy_this_program(const char *destination)
 {
     int from = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
@@ -275,6 +313,7 @@ int main(int argc, char **argv)
         OG_TEST(nothing_starts_unless_wanted_and_safe),
         OG_TEST(nothing_starts_from_inside_a_chroot),
         OG_TEST(processes_that_start_it_at_once_all_sign_on_one_device),
+        OG_TEST(one_programs_blind_service_does_not_hold_back_the_next),
     };
 
     if (argc < 3)

@@ -168,15 +168,8 @@ static void more_keys_than_ids_take_turns(void)
     }
     CU_ASSERT_EQUAL(og_rig_counts(&rig).device[OG_RSA_PRIVATE], OG_COUNT(keys) + 1);
     CU_ASSERT_EQUAL(og_rig_sign(&rig), OG_ON_DEVICE);
-
-    /* With the socket full, the DROPs wait for later operations. */
-    rig.fake->ignores_socket = true;
     for (size_t i = 0; i < OG_COUNT(keys); i++)
         og_rsa_key_free(keys[i]);
-    rig.fake->ignores_socket = false;
-    for (int i = 0; i < 5000 && rig.fake->keys_dropped < OG_KEY_IDS - 1; i++, usleep(1000))
-        og_rig_sign(&rig);
-    CU_ASSERT_EQUAL(rig.fake->keys_dropped, OG_KEY_IDS - 1);
     RSA_free(other.rsa);
     og_rig_close(&rig);
 }

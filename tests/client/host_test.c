@@ -1,15 +1,15 @@
-/* Living inside another program: its forks, descriptors, limits, sandbox and user. */
+/* Living inside another program: its descriptors, limits, signals, threads and user. */
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
+#include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -29,39 +29,6 @@ static bool sign_many(struct og_rig *host)
         if (og_rig_sign(host) != OG_ON_DEVICE)
             return false;
     return true;
-}
-
-static bool sign_inside_a_sandbox(struct og_rig *host)
-{
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clock_gettime, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog filter = {OG_COUNT(rules), rules};
-    /* Through a pointer, or the sanitizer would make system calls ahead of _exit. */
-    long (*volatile call)(long, ...) = syscall;
-    uint8_t block[OG_NUMBER_BYTES] = {0};
-    struct og_cpu_turn turn;
-    bool offloaded = false;
-
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) != 0 ||
-        prctl(PR_SET_SECCOMP, (unsigned long)SECCOMP_MODE_FILTER, &filter) != 0)
-        return false;
-    for (int i = 0; i < 50; i++) {
-        offloaded |= og_rsa_offload(host->key, i % OG_OPERATIONS, block, block, NULL, &turn);
-        og_rsa_cpu_finished(host->key, &turn);
-    }
-    return call(SYS_exit_group, offloaded) == 0;
-}
-
-static void a_small_load_makes_no_system_call(void)
-{
-    og_rig_start(&rig, OG_OFFLOAD_AUTO);
-    CU_ASSERT(og_holds_in_child(sign_inside_a_sandbox, &rig));
-    og_rig_close(&rig);
 }
 
 static unsigned pauser_searches;
@@ -87,86 +54,6 @@ static void a_small_load_is_counted_but_seldom_examined(void)
     CU_ASSERT_EQUAL(og_rig_counts(&rig).cpu_by_reason[OG_CPU_SMALL_LOAD], operations);
     CU_ASSERT(pauser_searches > 0 && pauser_searches < operations / 10);
     og_rig_close(&rig);
-}
-
-static bool count_from_zero_and_sign(struct og_rig *host)
-{
-    return og_rig_counts(host).device[OG_RSA_PRIVATE] == 0 && og_rig_sign(host) == OG_ON_DEVICE &&
-           og_rig_counts(host).device[OG_RSA_PRIVATE] == 1;
-}
-
-static _Atomic unsigned signing_threads;
-static _Atomic bool forks_are_done;
-
-static bool sign_until_forks_are_done(struct og_rig *host)
-{
-    bool held = og_rig_sign(host) == OG_ON_DEVICE;
-
-    signing_threads++;
-    while (held && !forks_are_done)
-        held = og_rig_sign(host) == OG_ON_DEVICE;
-    return held;
-}
-
-static bool fork_repeatedly(struct og_rig *host)
-{
-    /* A thread allocates on its first operation, and the sanitizer's allocator is not fork-safe. */
-    bool held = og_fake_reaches(&signing_threads, 4);
-
-    for (int i = 0; i < 20 && held; i++)
-        held = og_holds_in_child(count_from_zero_and_sign, host);
-    forks_are_done = true;
-    return held;
-}
-
-static void children_forked_amid_signing_get_their_own_connection(void)
-{
-    og_rig_start(&rig, OG_OFFLOAD_ALWAYS);
-    CU_ASSERT(og_holds_in_threads(sign_until_forks_are_done, &rig, 4, fork_repeatedly));
-    CU_ASSERT_EQUAL(rig.fake->hellos, 21);
-    og_rig_close(&rig);
-}
-
-/* The flags of the shared region's mapping, or NULL if there is none. */
-static const char *region_flags(void)
-{
-    static char line[512];
-    FILE *maps = fopen("/proc/self/smaps", "re");
-    bool in_region = false, found = false;
-
-    while (maps != NULL && !found && fgets(line, sizeof(line), maps) != NULL) {
-        in_region = in_region || strstr(line, "memfd:ossl-gpu") != NULL;
-        found = in_region && strstr(line, "VmFlags:") != NULL;
-    }
-    if (maps != NULL)
-        fclose(maps);
-    return found ? line : NULL;
-}
-
-static unsigned descriptors_before_connecting;
-
-static bool inherit_nothing_and_tear_down(struct og_rig *host)
-{
-    bool clean = region_flags() == NULL && og_open_descriptors() == descriptors_before_connecting;
-
-    og_rsa_key_free(host->key);
-    og_client_free(host->client);
-    return clean;
-}
-
-static void a_child_neither_inherits_nor_disturbs_the_connection(void)
-{
-    og_rig_start(&rig, OG_OFFLOAD_ALWAYS);
-    descriptors_before_connecting = og_open_descriptors();
-    CU_ASSERT_EQUAL(og_rig_sign(&rig), OG_ON_DEVICE);
-    const char *flags = region_flags();
-    CU_ASSERT(flags != NULL && strstr(flags, " dd") != NULL);
-
-    CU_ASSERT(og_holds_in_child(inherit_nothing_and_tear_down, &rig));
-    CU_ASSERT_EQUAL(og_rig_sign(&rig), OG_ON_DEVICE);
-    CU_ASSERT(rig.fake->hellos == 1 && rig.fake->keys_dropped == 0);
-    og_rig_close(&rig);
-    CU_ASSERT(region_flags() == NULL && og_open_descriptors() == descriptors_before_connecting);
 }
 
 static void a_key_outlives_its_client(void)
@@ -249,6 +136,48 @@ static void signals_do_not_cut_a_wait_short(void)
     og_rig_close(&rig);
 }
 
+/* Any cancellation point would end the thread here. */
+static void *work_with_cancellation_pending(void *finished)
+{
+    struct og_signer blocked = og_signer_new(&rig, 2);
+
+    pthread_cancel(pthread_self());
+    og_rig_open(&rig);
+    bool held = og_rig_sign(&rig) == OG_ON_DEVICE;
+    struct og_signer *signers = og_signers_new(&rig, 4, 5);
+    for (size_t i = 0; i < 4; i++)
+        while (og_signer_step(&signers[i]))
+            continue;
+    blocked.blocks_pausing = true;
+    held = held && !og_signer_step(&blocked) && blocked.outcomes[OG_ON_DEVICE] == 2;
+    ASYNC_WAIT_CTX_free(blocked.context);
+    held = og_signers_free(signers, 4) == 4 * 5 && held;
+    og_rsa_key_free(rig.key);
+    og_client_free(rig.client);
+    *(bool *)finished = held;
+    pthread_testcancel();
+    return NULL;
+}
+
+static bool cancel_a_working_thread(struct og_rig *host)
+{
+    bool finished = false;
+    void *result = NULL;
+    pthread_t thread;
+
+    (void)host;
+    return pthread_create(&thread, NULL, work_with_cancellation_pending, &finished) == 0 &&
+           pthread_join(thread, &result) == 0 && finished && result == PTHREAD_CANCELED;
+}
+
+static void no_call_is_a_cancellation_point(void)
+{
+    og_rig_init_fake(&rig, OG_OFFLOAD_ALWAYS);
+    og_fake_start(rig.fake);
+    CU_ASSERT(og_holds_in_child(cancel_a_working_thread, &rig));
+    og_rig_close(&rig);
+}
+
 static bool distrust(struct og_rig *host)
 {
     return og_rig_falls_back(host, OG_CPU_UNTRUSTED_SERVICE) && host->fake->hellos == 0;
@@ -323,18 +252,76 @@ static void keys_go_only_to_root_and_the_service_user(void)
     }
 }
 
+/* To the client, its own listener looks as every listener does under gVisor of 2024. */
+static void a_listener_with_our_own_credentials_is_not_trusted(void)
+{
+    int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    struct og_address address;
+
+    og_rig_init_fake(&rig, OG_OFFLOAD_ALWAYS);
+    CU_ASSERT_FATAL(og_address_parse(rig.fake->socket, &address) &&
+                    bind(listener, (struct sockaddr *)&address.un, address.length) == 0 &&
+                    listen(listener, SOMAXCONN) == 0);
+    og_rig_open(&rig);
+    CU_ASSERT(og_rig_falls_back(&rig, OG_CPU_UNTRUSTED_SERVICE));
+    int connection = accept(listener, NULL, NULL);
+    CU_ASSERT_EQUAL(read(connection, &(char){0}, 1), 0);
+    close(connection);
+    close(listener);
+    og_rig_close(&rig);
+}
+
+/* With a network and a /run of its own, so that it meets no real service. */
+static bool pass_over_the_abstract_name(struct og_rig *host)
+{
+    if (unshare(CLONE_NEWNET | CLONE_NEWNS) != 0 ||
+        mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
+        mount("tmpfs", "/run", "tmpfs", 0, "mode=700") != 0 || mkdir(OG_SYSTEM_DIRECTORY, S_IRWXU))
+        return false;
+    setenv("XDG_RUNTIME_DIR", "/run", 1);
+    snprintf(host->fake->socket, sizeof(host->fake->socket), "@ossl-gpu");
+    og_fake_start(host->fake);
+    bool passed_over = og_rig_falls_back(host, OG_CPU_NO_SERVICE) && host->fake->connections == 0;
+
+    og_fake_kill(host->fake);
+    snprintf(host->fake->socket, sizeof(host->fake->socket), "/run/ossl-gpu/socket");
+    og_fake_start(host->fake);
+    bool reached = og_rig_reaches_device(host);
+    og_fake_kill(host->fake);
+    return passed_over && reached;
+}
+
+static bool can_unshare(struct og_rig *host)
+{
+    (void)host;
+    return unshare(CLONE_NEWNET | CLONE_NEWNS) == 0;
+}
+
+static void the_default_socket_is_a_path_under_run(void)
+{
+    if (!og_holds_in_child(can_unshare, &rig)) {
+        og_test_skip("needs namespaces of its own");
+        return;
+    }
+    og_rig_init_fake(&rig, OG_OFFLOAD_ALWAYS);
+    rig.settings.socket[0] = '\0';
+    og_rig_open(&rig);
+    CU_ASSERT(og_holds_in_child(pass_over_the_abstract_name, &rig));
+    og_rig_close(&rig);
+}
+
 int main(void)
 {
     static const struct og_test tests[] = {
-        OG_TEST(a_small_load_makes_no_system_call),
         OG_TEST(a_small_load_is_counted_but_seldom_examined),
-        OG_TEST(children_forked_amid_signing_get_their_own_connection),
-        OG_TEST(a_child_neither_inherits_nor_disturbs_the_connection),
         OG_TEST(a_key_outlives_its_client),
         OG_TEST(the_hosts_descriptors_stay_its_own),
         OG_TEST(resource_limits_send_work_to_the_cpu),
         OG_TEST(signals_do_not_cut_a_wait_short),
+        OG_TEST(no_call_is_a_cancellation_point),
         OG_TEST(keys_go_only_to_root_and_the_service_user),
+        OG_TEST(a_listener_with_our_own_credentials_is_not_trusted),
+        OG_TEST(the_default_socket_is_a_path_under_run),
     };
 
     return og_test_main("client host", tests, OG_COUNT(tests));

@@ -28,6 +28,7 @@ void og_rig_init(struct og_rig *rig, enum og_offload offload, const char *socket
     *rig = (struct og_rig){.rsa = og_test_key(512, 512, OG_PRIME_RANDOM, RSA_F4, 0)};
     og_settings_init(&rig->settings);
     rig->settings.offload = offload;
+    rig->settings.offload_was_requested = true;
     rig->settings.autostart = false;
     snprintf(rig->settings.socket, sizeof(rig->settings.socket), "%s", socket);
 }

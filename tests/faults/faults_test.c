@@ -100,6 +100,8 @@ static void the_device_fails_for_good_and_is_replaced(void)
     CU_ASSERT_EQUAL(og_test_counter(service.socket, "device_failures"), 1);
     faults->fault = OG_FAULT_NONE;
     CU_ASSERT(og_callers_work(OG_ON_THE_DEVICE));
+    CU_ASSERT_EQUAL(og_test_counter(service.socket, "pid"), service.pid);
+    CU_ASSERT_EQUAL(og_test_counter(service.socket, "device_failures"), 1);
     end();
 }
 

@@ -86,9 +86,12 @@ static enum og_batch_state poll_aes(struct og_backend *backend, struct og_aes_ba
 
 static struct og_backend *open_backend(const char *name, unsigned device, char note[OG_NOTE_BYTES])
 {
+    /* As CUDA does, a process that has failed once fails for good. */
+    static bool has_failed;
+
+    has_failed |= faults->fault == OG_FAULT_FAILS;
     snprintf(note, OG_NOTE_BYTES, "injected failure");
-    struct og_backend *backend =
-        faults->fault != OG_FAULT_FAILS ? og_backend_open(name, device, note) : NULL;
+    struct og_backend *backend = has_failed ? NULL : og_backend_open(name, device, note);
     if (backend == NULL)
         return NULL;
 
@@ -117,7 +120,7 @@ enum og_service_end og_run_with_faults(const struct og_service_options *options)
     close(file);
     /* So that the test may search this process for keys. */
     prctl(PR_SET_DUMPABLE, 1UL);
-    faults->starts++;
+    faults->starts += !options->only_probes;
     changed.open_backend = open_backend;
     changed.hang_ns = faults->hang_ns != 0 ? faults->hang_ns : PATIENT_HANG_NS;
     changed.waiting = OG_WAITING_NAP;

@@ -262,9 +262,22 @@ static void a_client_that_leaves_mid_flight_leaves_only_its_counts(void)
     finish_with(peers, 1);
 }
 
+/* A peer in the service's own process looks as every peer does under gVisor of 2024. */
+static void a_peer_with_the_services_own_credentials_is_refused(void)
+{
+    struct og_peer peer;
+
+    og_rig_prepare();
+    og_rig.options.own_pid = getpid();
+    CU_ASSERT_FATAL(og_rig_launch());
+    CU_ASSERT(og_peer_open(&peer, og_rig.socket) == OG_WELCOME_NOT_ALLOWED);
+    finish_with(&peer, 1);
+}
+
 int main(void)
 {
     static const struct og_test tests[] = {
+        OG_TEST(a_peer_with_the_services_own_credentials_is_refused),
         OG_TEST(only_a_whole_sealed_region_of_this_version_is_accepted),
         OG_TEST(other_users_need_the_group_and_share_no_keys),
         OG_TEST(one_user_cannot_take_every_place),

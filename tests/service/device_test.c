@@ -145,7 +145,7 @@ static void one_that_does_not_end_asks_for_a_new_process(void)
 
     hang_a_batch(&peer);
     CU_ASSERT(og_peer_await_state(&peer, OG_SERVICE_CLOSED));
-    CU_ASSERT(!og_rig_stop() && og_rig.end == OG_END_DEVICE_STUCK);
+    CU_ASSERT(!og_rig_stop() && og_rig.end == OG_END_RESTART);
     CU_ASSERT(og_fake.broken_rules == 0);
     og_peer_close(&peer);
 }

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -96,6 +97,88 @@ static void it_idles_out_only_without_clients(void)
     CU_ASSERT(exit_status(pid) == 0);
 }
 
+static void it_listens_on_every_socket_given(void)
+{
+    char second[OG_SOCKET_PATH_BYTES];
+
+    og_test_socket_name(second);
+    pid_t pid = spawn_on_path("--socket", second);
+    CU_ASSERT(og_test_await_status(path, "state") && og_test_await_status(second, "state"));
+    CU_ASSERT(og_test_counter(path, "pid") == pid && og_test_counter(second, "pid") == pid);
+    CU_ASSERT(stop(pid) && access(path, F_OK) != 0);
+}
+
+/* As systemd does. */
+static pid_t spawn_with_listener(int type)
+{
+    int listener = socket(AF_UNIX, type, 0);
+    char program[PATH_MAX], own_pid[16];
+    struct og_address address;
+
+    og_test_program_path("ossl-gpud", program);
+    CU_ASSERT(og_address_parse(path, &address) &&
+              bind(listener, (struct sockaddr *)&address.un, address.length) == 0 &&
+              listen(listener, SOMAXCONN) == 0);
+    pid_t pid = fork();
+    if (pid == 0) {
+        snprintf(own_pid, sizeof(own_pid), "%d", (int)getpid());
+        if (dup2(listener, 3) == 3 && setenv("LISTEN_FDS", "1", 1) == 0 &&
+            setenv("LISTEN_PID", own_pid, 1) == 0)
+            execl(program, program, "--backend", "cuda", "--device", "9999", (char *)NULL);
+        _exit(EXIT_SUCCESS);
+    }
+    close(listener);
+    return pid;
+}
+
+static void it_takes_its_socket_from_systemd_and_leaves_it_there(void)
+{
+    pid_t pid = spawn_with_listener(SOCK_SEQPACKET);
+
+    CU_ASSERT(og_test_await_status(path, path) && og_test_counter(path, "pid") == pid);
+    CU_ASSERT(stop(pid) && unlink(path) == 0);
+    CU_ASSERT(exit_status(spawn_with_listener(SOCK_STREAM)) == 1 && unlink(path) == 0);
+}
+
+static int welcome_of_another_process(void)
+{
+    struct og_peer peer;
+    pid_t pid = fork();
+
+    if (pid == 0)
+        _exit(og_peer_open(&peer, path) == OG_WELCOME_ACCEPTED ? 0 : 1);
+    return exit_status(pid) == 0 ? OG_WELCOME_ACCEPTED : -1;
+}
+
+static void one_started_on_demand_with_no_device_gives_way(void)
+{
+    for (int on_demand = 0; on_demand < 2; on_demand++) {
+        pid_t pid = spawn_on_path(on_demand ? "--idle-exit" : NULL, "600");
+        struct og_peer starter;
+
+        CU_ASSERT_FATAL(og_test_await_status(path, "no_device"));
+        for (int dials = 0; dials < 2; dials++) {
+            CU_ASSERT(og_peer_open(&starter, path) == OG_WELCOME_ACCEPTED);
+            og_peer_close(&starter);
+        }
+        CU_ASSERT_EQUAL(welcome_of_another_process(), on_demand ? -1 : OG_WELCOME_ACCEPTED);
+        CU_ASSERT_EQUAL(access(path, F_OK) == 0, !on_demand);
+        CU_ASSERT(stop(pid));
+    }
+}
+
+static void a_probe_says_whether_the_device_opens(void)
+{
+    struct og_test_service service = {0};
+
+    CU_ASSERT(exit_status(spawn_on_path("--probe", NULL)) == 1 && access(path, F_OK) != 0);
+    CU_ASSERT_FATAL(og_test_service_start(&service));
+    const char *status = og_test_status(service.socket);
+    bool cuda = status != NULL && strstr(status, "\"backend\": \"cuda\"") != NULL;
+    const char *const arguments[] = {"--probe", "--backend", cuda ? "cuda" : "opencl", NULL};
+    CU_ASSERT(og_test_service_stop(&service) && exit_status(og_test_service_spawn(arguments)) == 0);
+}
+
 static void the_users_socket_needs_a_private_directory(void)
 {
     char name[OG_SOCKET_PATH_BYTES];
@@ -168,6 +251,10 @@ int main(void)
         OG_TEST(a_file_in_the_way_is_left_alone),
         OG_TEST(wrong_arguments_are_refused),
         OG_TEST(it_idles_out_only_without_clients),
+        OG_TEST(it_listens_on_every_socket_given),
+        OG_TEST(it_takes_its_socket_from_systemd_and_leaves_it_there),
+        OG_TEST(one_started_on_demand_with_no_device_gives_way),
+        OG_TEST(a_probe_says_whether_the_device_opens),
         OG_TEST(the_users_socket_needs_a_private_directory),
         OG_TEST(a_real_backend_agrees_with_openssl),
     };

@@ -9,6 +9,7 @@
 
 extern struct og_rig {
     struct og_service_options options;
+    struct og_listeners listeners;
     char socket[OG_SOCKET_PATH_BYTES];
     pthread_t thread;
     enum og_service_end end;
@@ -18,6 +19,8 @@ extern struct og_rig {
 void og_rig_prepare(void);
 /* Whether the service comes to be in this state. */
 bool og_rig_start(enum og_service_state state);
+/* The same, without waiting for any state. */
+bool og_rig_launch(void);
 /* Whether it stopped cleanly, kept the backend's rules, and left nothing on the device. */
 bool og_rig_stop(void);
 

@@ -15,12 +15,15 @@
 static void *share(size_t bytes, struct og_socket *file)
 {
     int descriptor = -1;
+    int cancel_state = og_hold_cancellation();
     void *pages = og_share_pages(bytes, &descriptor);
 
-    if (pages == NULL || og_socket_adopt(file, descriptor))
-        return pages;
-    munmap(pages, bytes);
-    return NULL;
+    if (pages != NULL && !og_socket_adopt(file, descriptor)) {
+        munmap(pages, bytes);
+        pages = NULL;
+    }
+    og_restore_cancellation(cancel_state);
+    return pages;
 }
 
 ossl_gpu_status ossl_gpu_buffer_new(ossl_gpu *gpu, size_t size, ossl_gpu_buffer **buffer)
@@ -67,8 +70,8 @@ void ossl_gpu_buffer_free(ossl_gpu_buffer *buffer)
         return;
     og_lock();
     withdraw(buffer);
-    og_unlock();
     og_socket_close(&buffer->file);
+    og_unlock();
     if (ossl_gpu_buffer_data(buffer) != NULL)
         munmap(buffer->data, buffer->mapped);
     ossl_gpu_close(buffer->gpu);
@@ -160,16 +163,17 @@ bool og_buffer_renew(ossl_gpu_buffer *buffer)
     if (pages == NULL)
         return false;
     memcpy(pages, buffer->data, buffer->size);
-    if (mremap(pages, buffer->mapped, buffer->mapped, MREMAP_MAYMOVE | MREMAP_FIXED,
-               buffer->data) == MAP_FAILED) {
+    bool moved = mremap(pages, buffer->mapped, buffer->mapped, MREMAP_MAYMOVE | MREMAP_FIXED,
+                        buffer->data) != MAP_FAILED;
+    og_lock();
+    if (moved) {
+        withdraw(buffer);
+        og_socket_close(&buffer->file);
+        buffer->file = file;
+    } else {
         munmap(pages, buffer->mapped);
         og_socket_close(&file);
-        return false;
     }
-    og_lock();
-    withdraw(buffer);
-    og_socket_close(&buffer->file);
-    buffer->file = file;
     og_unlock();
-    return true;
+    return moved;
 }

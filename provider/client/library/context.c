@@ -28,6 +28,7 @@ ossl_gpu_status og_library_fail(ossl_gpu_status status, const char *format, ...)
 static bool read_settings(const char *const *pairs, struct og_settings *settings)
 {
     og_settings_init(settings);
+    settings->offload_was_requested = true;
     for (; pairs != NULL && pairs[0] != NULL; pairs += 2) {
         if (pairs[1] == NULL) {
             og_library_fail(OSSL_GPU_BAD_ARGUMENT, "the last setting has a name and no value");

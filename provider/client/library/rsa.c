@@ -1,10 +1,9 @@
 /* The public RSA calls: their arguments and their errors. */
-#include <pthread.h>
-
 #include <openssl/err.h>
 
 #include "client/library/context.h"
 #include "client/library/rsa_team.h"
+#include "client/lock.h"
 #include "kernels/common/constant_time.h"
 
 static const char *explain(ossl_gpu_status status)
@@ -46,10 +45,9 @@ static ossl_gpu_status perform(enum og_action action, ossl_gpu *gpu, EVP_PKEY *k
 {
     struct og_rsa_call call = {.key = key, .messages = messages, .count = count};
     ossl_gpu_status status = OSSL_GPU_BAD_ARGUMENT;
-    int cancel_state;
 
     /* Helpers work on this thread's stack. */
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int cancel_state = og_hold_cancellation();
     if (gpu == NULL || padding == NULL || (messages == NULL && count > 0)) {
         og_library_fail(status, "the context, the padding or the messages are NULL");
     } else {
@@ -63,7 +61,7 @@ static ossl_gpu_status perform(enum og_action action, ossl_gpu *gpu, EVP_PKEY *k
     for (size_t i = 0; status != OSSL_GPU_OK && messages != NULL && i < count; i++)
         messages[i].status = status;
     og_scheme_clear(&call.scheme);
-    pthread_setcancelstate(cancel_state, NULL);
+    og_restore_cancellation(cancel_state);
     return status == OSSL_GPU_OK && messages != NULL ? sum_up(&call) : status;
 }
 

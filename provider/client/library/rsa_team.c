@@ -156,13 +156,6 @@ static void end_oldest(struct worker *worker, enum og_cpu_reason reason)
         worker->device_takes_runs = false;
 }
 
-static void nap(void)
-{
-    const struct timespec length = og_timespec(NAP_NS);
-
-    nanosleep(&length, NULL);
-}
-
 static bool lend_cpu(struct team *team)
 {
     struct og_run run;
@@ -191,7 +184,7 @@ static void await_oldest(struct worker *worker, struct og_slot *slot)
         if (reason != OG_NO_REASON || lend_cpu(worker->team))
             return;
     } else if (worker->in_flight >= RUNS_THAT_COVER_A_NAP) {
-        nap();
+        og_nap(NAP_NS);
         return;
     }
     og_slot_sleep(slot, now_ns + WORTH_HELPING_NS);
@@ -218,7 +211,7 @@ static void work(struct team *team, bool leads)
         else if (slot != NULL)
             await_oldest(&worker, slot);
         else if (worker.holds_run)
-            nap();
+            og_nap(NAP_NS);
         else
             break;
     }

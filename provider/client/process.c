@@ -1,0 +1,63 @@
+#include "client/process.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "client/lock.h"
+#include "client/state.h"
+#include "client/waker.h"
+#include "protocol/wait.h"
+
+enum {
+    /* In place of a process id, where the kernel clears the marks in each child. */
+    THIS_PROCESS = -1,
+};
+
+/* Which process has begun to make the state its own, and which has finished. */
+struct marks {
+    _Atomic pid_t claimed, ready;
+};
+
+static struct marks inherited_marks;
+static struct marks *marks = &inherited_marks;
+/* Written before `ready`. */
+static unsigned generation;
+
+/* At load, while the host still allows the system calls that loading takes. */
+__attribute__((constructor)) static void map_marks(void)
+{
+    int hosts_errno = errno;
+    struct marks *page =
+        mmap(NULL, sizeof(*page), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (page != MAP_FAILED && madvise(page, sizeof(*page), MADV_WIPEONFORK) == 0)
+        marks = page;
+    else if (page != MAP_FAILED)
+        munmap(page, sizeof(*page));
+    errno = hosts_errno;
+}
+
+__attribute__((noinline)) static void start_afresh(pid_t process)
+{
+    if (atomic_exchange(&marks->claimed, process) == process) {
+        /* The first thread takes microseconds, and makes no system call. */
+        while (marks->ready != process)
+            og_nap(OG_NS_PER_US);
+        return;
+    }
+    generation++;
+    og_lock_reset();
+    og_clients_reset();
+    og_wakers_reset();
+    marks->ready = process;
+}
+
+unsigned og_generation(void)
+{
+    pid_t process = marks == &inherited_marks ? getpid() : THIS_PROCESS;
+
+    if (atomic_load_explicit(&marks->ready, memory_order_acquire) != process)
+        start_afresh(process);
+    return generation;
+}

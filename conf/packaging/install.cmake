@@ -77,6 +77,8 @@ if(TARGET osslgpu_cuda)
 endif()
 
 install(FILES conf/ossl-gpu.sysusers DESTINATION lib/sysusers.d RENAME ossl-gpu.conf)
+install(FILES conf/ossl-gpud.socket DESTINATION lib/systemd/system)
+install(FILES conf/haproxy-unit.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/ossl-gpu)
 install(FILES README.md TYPE DOC OPTIONAL)
 install(DIRECTORY conf docs TYPE DOC PATTERN man EXCLUDE PATTERN packaging EXCLUDE)
 

@@ -208,6 +208,8 @@ def test_workers_that_the_service_refuses_are_found(nginx, haproxy):
 
 @as_root
 def test_a_socket_outside_the_chroot_is_found(haproxy, tmp_path_factory):
-    socket = str(tmp_path_factory.mktemp("s") / "socket")
-    with running_service("--group", GROUP, socket=socket):
-        haproxy(HAPROXY, OSSL_GPU_SOCKET=socket).expect_only("FAIL", "in the chroot", "abstract")
+    socket = tmp_path_factory.mktemp("s") / "socket"
+    with running_service("--group", GROUP, socket=str(socket)):
+        haproxy(HAPROXY, OSSL_GPU_SOCKET=socket).expect_only(
+            "FAIL", "in the chroot", f"BindReadOnlyPaths={socket.parent}:"
+        )

@@ -44,6 +44,9 @@ def run_main_job(prefix, modules, folder):
         assert run(*sign, **how) == run(*sign, cwd=folder)
         assert json.loads(run(prefix / "bin/ossl-gpu", "status", "--json", **how))["batches"] == 1
         Report(attempt(prefix / "bin/ossl-gpu", "check", **how)).expect_offload()
+    system = run("openssl", "info", "-configdir").strip()
+    assert f" = {system}/openssl.cnf\n" in how["OPENSSL_CONF"].read_text()
+    assert (prefix / "share/ossl-gpu/gpu.cnf").is_file()
     assert (modules / "ossl-gpud").resolve() == (prefix / "bin/ossl-gpud").resolve()
 
 
@@ -145,11 +148,13 @@ def test_the_unit_is_valid_and_confined(tmp_path):
     analyze = installed("systemd-analyze")
     install(BUILD, "--prefix", tmp_path / "a prefix")
     unit = shutil.copy(tmp_path / "a prefix" / UNIT, tmp_path)
-    result = attempt(analyze, "verify", "--man=no", unit)
+    socket = shutil.copy((tmp_path / "a prefix" / UNIT).with_suffix(".socket"), tmp_path)
+    result = attempt(analyze, "verify", "--man=no", unit, socket)
     assert result.returncode == 0, result.stderr
     assert "ossl-gpud" not in result.stderr
     report = run(analyze, "security", "--offline=true", "--threshold=15", unit)
-    assert "char-nvidia*:rw" in report
+    # Its ExecStartPre= commands make device files.
+    assert "char-nvidia*:rwm" in report
     assert "potentially has access to hardware devices" in report
 
 
@@ -157,6 +162,7 @@ def test_the_package_runs_the_main_job(package, tmp_path):
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     run_main_job(tmp_path / "root/usr", tmp_path / "root" / module_folder(), tmp_path)
     assert "\nExecStart=/usr/bin/ossl-gpud " in (tmp_path / "root/usr" / UNIT).read_text()
+    assert (tmp_path / "root/usr" / UNIT).with_suffix(".socket").is_file()
     assert "libssl3" in run("dpkg-deb", "--field", package, "Depends")
     for entry in run("dpkg-deb", "--contents", package).splitlines():
         assert re.match(r"(l.{9}|[-d]rw.r-.r-.) root/root .* \./usr/", entry)

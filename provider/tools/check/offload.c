@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include "protocol/names.h"
+#include "protocol/socket.h"
 #include "tools/check/device.h"
 #include "tools/check/findings.h"
 #include "tools/check/host_policy.h"
 #include "tools/check/openssl_cnf.h"
+#include "tools/check/process.h"
 #include "tools/check/scratch.h"
 #include "tools/check/trial.h"
 
@@ -84,17 +86,23 @@ static const char *describe_signer(const struct og_program *program)
 }
 
 /* The service has answered this check, so what differs is the worker's identity. */
-static const char *access_fix(const struct og_program *program, const struct og_snapshot *status)
+static const char *access_fix(const struct og_program *program)
 {
-    bool is_path = og_snapshot_text(status, "socket").start[0] != '@';
+    const char *socket =
+        program->settings.socket[0] != '\0' ? program->settings.socket : OG_SYSTEM_SOCKET;
+    const bool is_path = socket[0] != '@';
 
-    if (is_path && program->settings.socket[0] == '\0')
+    if (program->settings.socket[0] == '\0' && access(OG_SYSTEM_SOCKET, F_OK) != 0)
         return "only this user's own service runs, and a worker needs the system's: run "
                "\"systemctl enable --now ossl-gpud\"";
-    if (is_path && program->chroot != NULL)
-        return "a path cannot be reached from the chroot: use an abstract socket, such as "
-               "@ossl-gpu";
-    const char *also = is_path ? ", and let it reach the socket's folder" : "";
+    if (is_path && program->chroot != NULL &&
+        !og_same_file(socket, og_format("%s%s", og_chroot_as_mounted(program), socket)))
+        return og_format("the chroot lacks the socket: add \"BindReadOnlyPaths=%1$s:%2$s%1$s\" to "
+                         "the server's unit, and check again while the server runs",
+                         og_folder_of(socket), program->chroot);
+    const char *also = is_path && program->settings.socket[0] != '\0'
+                           ? ", and let it reach the socket's folder"
+                           : "";
     if (program->drops_other_groups)
         return og_format("HAProxy drops supplementary groups: put OSSL_GPUD_OPTIONS=\"--group %s\" "
                          "in /etc/default/ossl-gpud and restart ossl-gpud%s",
@@ -104,14 +112,14 @@ static const char *access_fix(const struct og_program *program, const struct og_
                      program->user != NULL ? program->user : "root", also);
 }
 
-static const char *fallback_fix(const struct og_program *program, const struct og_snapshot *status,
-                                enum og_cpu_reason reason)
+static const char *fallback_fix(const struct og_program *program, enum og_cpu_reason reason)
 {
     switch (reason) {
     case OG_CPU_NO_SERVICE:
-        return is_worker(program) ? access_fix(program, status) : "read the service's log";
+        return is_worker(program) ? access_fix(program) : "read the service's log";
     case OG_CPU_UNTRUSTED_SERVICE:
-        return "run the service as root, or as the user that service_user in openssl.cnf names";
+        return "start the service through ossl-gpud.socket, or name its user as service_user in "
+               "openssl.cnf";
     case OG_CPU_OTHER_VERSION:
         return "install one version of gpu.so and ossl-gpud, and restart the service";
     case OG_CPU_NO_RESOURCES:
@@ -144,7 +152,7 @@ static void report_signature(const struct og_program *program, const struct og_s
         og_fail(
             SIGNATURE,
             og_format("the CPU signed%s; the reason is %s", how, og_cpu_reason_name(trial->reason)),
-            fallback_fix(program, status, trial->reason));
+            fallback_fix(program, trial->reason));
     if (is_worker(program) && geteuid() != 0)
         og_warn(SIGNATURE, "it was not tried under the server's user, groups and chroot",
                 "run the check as root");
@@ -186,6 +194,8 @@ void og_check_offload(struct og_program *program, bool looks_right)
         trial = og_run_trial(program, &plan);
     if (program->pid != 0)
         og_check_running_server(program);
+    if (is_configured)
+        og_check_sandbox(program);
 
     if (plan.offloads)
         og_snapshot_take(status, &program->settings);

@@ -304,8 +304,10 @@ static bool judge(struct file *file)
     file->providers = last_list(file, file->init);
 
     const char *section = provider_section(file, file->init, "gpu");
-    if (is_loaded_by_haproxy(program) && value_of(file, section, "activate") == NULL)
+    if (is_loaded_by_haproxy(program) && value_of(file, section, "activate") == NULL) {
+        file->program->settings.offload_was_requested = true;
         return read_settings(file);
+    }
     if (section == NULL && program->openssl_cnf_is_implied && program->name == NULL &&
         any_section_with(file, "gpu") == NULL) {
         warn(file, "the gpu provider is not mentioned, so only programs that ask for it use it",

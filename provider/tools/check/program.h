@@ -33,7 +33,4 @@ struct og_program {
 void og_check_nginx(struct og_program *program, const char *path, const char *prefix);
 void og_check_haproxy(struct og_program *program, const char *const *paths);
 
-/* Whether the running server has the provider, and its present settings. */
-void og_check_running_server(const struct og_program *program);
-
 #endif

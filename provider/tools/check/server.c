@@ -1,11 +1,8 @@
 #include "tools/check/server.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <openssl/err.h>
@@ -13,12 +10,8 @@
 
 #include "tools/check/findings.h"
 #include "tools/check/host_policy.h"
+#include "tools/check/process.h"
 #include "tools/check/scratch.h"
-
-enum {
-    /* Spaces in /proc/PID/stat between the program's name and its start time. */
-    START_TIME_FIELD = 20,
-};
 
 const char *og_server_identify(struct og_program *program, const char *option)
 {
@@ -142,16 +135,11 @@ void og_check_curves(const struct og_program *program, const struct og_directive
                     "list X25519 or P-256 first");
 }
 
-static const char *read_process_file(pid_t pid, const char *name)
-{
-    return og_read_file(og_format("/proc/%d/%s", (int)pid, name), NULL);
-}
-
 void og_server_find_process(struct og_program *program, const char *pid_file)
 {
     const char *text = pid_file != NULL ? og_read_file(pid_file, NULL) : NULL;
     pid_t pid = text != NULL ? (pid_t)strtol(text, NULL, 10) : 0;
-    const char *command = pid > 0 ? read_process_file(pid, "comm") : NULL;
+    const char *command = pid > 0 ? og_read_process_file(pid, "comm", NULL) : NULL;
 
     if (program->pid == 0 && command != NULL && og_starts_with(command, program->name))
         program->pid = pid;
@@ -161,47 +149,4 @@ bool og_needs_openssl_conf(const struct og_program *program)
 {
     return !program->openssl_cnf_is_implied && !og_equal(program->openssl_cnf, "/dev/null") &&
            !og_same_file(program->openssl_cnf, og_system_file());
-}
-
-static bool changed_since_start(const char *path, pid_t pid)
-{
-    const char *text = read_process_file(pid, "stat");
-    const char *field = text != NULL ? strrchr(text, ')') : NULL;
-    struct timespec since_boot;
-    struct stat status;
-
-    for (int i = 0; i < START_TIME_FIELD && field != NULL; i++)
-        field = strchr(field + 1, ' ');
-    if (field == NULL || stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-        clock_gettime(CLOCK_BOOTTIME, &since_boot) != 0)
-        return false;
-    time_t age = since_boot.tv_sec - strtol(field, NULL, 10) / sysconf(_SC_CLK_TCK);
-    /* Each of the three times is rounded to a second. */
-    return status.st_mtime > time(NULL) - age + 2;
-}
-
-void og_check_running_server(const struct og_program *program)
-{
-    const char *process = og_format("the running process %d", (int)program->pid);
-    const char *maps = read_process_file(program->pid, "maps");
-
-    if (maps == NULL)
-        og_warn("process", og_format("cannot look into %s: %s", process, strerror(errno)),
-                "run the check as root, while the server runs");
-    else if (strstr(maps, "/gpu.so") == NULL)
-        og_fail("process", og_format("%s has not loaded gpu.so", process),
-                og_needs_openssl_conf(program)
-                    ? og_format("restart it (a reload is not enough) with OPENSSL_CONF=%s in the "
-                                "environment that starts it, such as its unit's Environment=",
-                                program->openssl_cnf)
-                    : "restart it: a reload is not enough");
-    else if (strstr(maps, "/gpu.so (deleted)") != NULL)
-        og_warn("process", og_format("%s has a gpu.so that has since been replaced", process),
-                "restart it");
-    else if (program->haproxy_global == NULL &&
-             changed_since_start(program->openssl_cnf, program->pid))
-        og_warn("process", og_format("%s changed after %s started", program->openssl_cnf, process),
-                "restart it: a reload is not enough");
-    else
-        og_pass("process", og_format("%s has loaded gpu.so", process));
 }

@@ -19,6 +19,7 @@
 
 #include "protocol/names.h"
 #include "tools/check/openssl_cnf.h"
+#include "tools/check/process.h"
 #include "tools/check/scratch.h"
 
 enum {
@@ -131,7 +132,7 @@ static void change_groups(const struct child *child, const struct og_program *pr
             "group", og_format("%u", (unsigned)id));
 }
 
-/* As servers do, it forks first: the provider looks up the service's user then. */
+/* As servers do, it forks first. */
 static void become_worker(const struct child *child, const struct og_program *program)
 {
     const char *name = program->user != NULL ? program->user : "0";
@@ -147,7 +148,8 @@ static void become_worker(const struct child *child, const struct og_program *pr
     uid_t id = account != NULL ? account->pw_uid : strtoul(name, NULL, 10);
     change_groups(child, program, account);
     if (program->chroot != NULL)
-        require(child, chroot(program->chroot) == 0 && chdir("/") == 0, "chroot", program->chroot);
+        require(child, chroot(og_chroot_as_mounted(program)) == 0 && chdir("/") == 0, "chroot",
+                program->chroot);
     require(child, setuid(id) == 0, "user", name);
 }
 
@@ -193,6 +195,7 @@ static _Noreturn void attempt(struct child *child, const struct og_program *prog
     setenv("OSSL_GPU_OFFLOAD", plan->offloads ? "always" : "never", 1);
     setenv("OSSL_GPU_AUTOSTART", plan->may_start_service ? "yes" : "no", 1);
     setenv("OSSL_GPU_SOCKET", program->settings.socket, 1);
+    setenv("OSSL_GPU_SERVICE_USER", program->settings.service_user, 1);
     setenv("OSSL_GPU_BACKEND", program->settings.backend, 1);
     child->library = OSSL_LIB_CTX_new();
     if (key == NULL || child->library == NULL)

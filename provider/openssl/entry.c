@@ -34,7 +34,7 @@ static const OSSL_ALGORITHM *query_operation(void *context, int operation, int *
     instance->distrusts_public_keys = neighbours.may_halve_rsa;
     /* A program's "?provider=TOKEN" ties with "?ossl.gpu=yes", and must win. */
     if (operation == OSSL_OP_KEYMGMT || neighbours.has_token)
-        og_neighbours_go_first(instance->library, operation);
+        og_neighbours_go_first(instance->library, &neighbours, operation);
     return og_offers_list(operation, &neighbours);
 }
 

@@ -1,5 +1,6 @@
 #include "openssl/neighbours.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include <openssl/core_dispatch.h>
@@ -26,6 +27,9 @@ static void note_key_types(struct og_neighbours *neighbours, const OSSL_PROVIDER
         neighbours->has_token |= is_rsa || is_ec;
         neighbours->may_halve_rsa |= is_rsa && may_halve;
         neighbours->may_halve_ec |= is_ec && may_halve;
+        if (is_rsa && type->property_definition != NULL)
+            snprintf(neighbours->token_query, sizeof(neighbours->token_query), "?%.*s",
+                     (int)strcspn(type->property_definition, ","), type->property_definition);
     }
     OSSL_PROVIDER_unquery_operation(provider, OSSL_OP_KEYMGMT, types);
 }
@@ -59,9 +63,11 @@ struct og_neighbours og_neighbours_of(OSSL_LIB_CTX *library)
  * A fetch registers every algorithm of its operation, whether or not it finds one, and caches its
  * answer under the text of its query. When OpenSSL fetches our key management for an operation, it
  * caches that in the same way, and a program that then makes a key gets ours. The earlier entry
- * wins, so key management is fetched with the query that most programs use: none.
+ * wins, so key management is fetched with the queries that most programs use: none, and the
+ * token's.
  */
-void og_neighbours_go_first(OSSL_LIB_CTX *library, int operation)
+void og_neighbours_go_first(OSSL_LIB_CTX *library, const struct og_neighbours *neighbours,
+                            int operation)
 {
     static const char stock[] = "provider=default";
 
@@ -71,6 +77,10 @@ void og_neighbours_go_first(OSSL_LIB_CTX *library, int operation)
     case OSSL_OP_KEYMGMT:
         EVP_KEYMGMT_free(EVP_KEYMGMT_fetch(library, "RSA", NULL));
         EVP_KEYMGMT_free(EVP_KEYMGMT_fetch(library, "RSA-PSS", NULL));
+        if (neighbours->has_token) {
+            EVP_KEYMGMT_free(EVP_KEYMGMT_fetch(library, "RSA", neighbours->token_query));
+            EVP_KEYMGMT_free(EVP_KEYMGMT_fetch(library, "RSA-PSS", neighbours->token_query));
+        }
         break;
     case OSSL_OP_SIGNATURE:
         EVP_SIGNATURE_free(EVP_SIGNATURE_fetch(library, "RSA", stock));

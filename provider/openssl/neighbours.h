@@ -6,6 +6,10 @@
 
 #include <openssl/provider.h>
 
+enum {
+    OG_TOKEN_QUERY_BYTES = 64
+};
+
 struct og_neighbours {
     /* The default provider, or NULL. The context keeps it until the context is freed. */
     OSSL_PROVIDER *stock;
@@ -17,6 +21,8 @@ struct og_neighbours {
      * success, as tpm2-openssl 1.1 does.
      */
     bool may_halve_rsa, may_halve_ec;
+    /* The usual query of a program that wants the token's RSA keys, or empty. */
+    char token_query[OG_TOKEN_QUERY_BYTES];
 };
 
 struct og_neighbours og_neighbours_of(OSSL_LIB_CTX *library);
@@ -25,7 +31,8 @@ struct og_neighbours og_neighbours_of(OSSL_LIB_CTX *library);
  * Has OpenSSL register the other providers' algorithms for one of OSSL_OP_* now, ahead of ours. Of
  * the implementations that match a query equally well, it takes the first that it registered.
  */
-void og_neighbours_go_first(OSSL_LIB_CTX *library, int operation);
+void og_neighbours_go_first(OSSL_LIB_CTX *library, const struct og_neighbours *neighbours,
+                            int operation);
 
 /* True inside those two, which make OpenSSL ask this provider too. It must then offer nothing. */
 bool og_neighbours_are_being_asked(void);

@@ -162,7 +162,7 @@ static void compare_all(OSSL_LIB_CTX *subject, const char *query, const char *co
         CU_ASSERT_FATAL(keys[0] != NULL && keys[1] != NULL);
         const char *holder = OSSL_PROVIDER_get0_name(EVP_PKEY_get0_provider(keys[1]));
         CU_ASSERT_STRING_EQUAL(holder, holders[strcmp(shape->type, "RSA") != 0]);
-        /* A known limit: see "Keys" in docs/routing.md. */
+        /* A known limit: see "Limits" in docs/routing.md. */
         bool can_import = shape->is_offloaded || strcmp(holder, "gpu") != 0;
 
         for (size_t i = 0; i < (can_import ? OG_COUNT(origins) : FIRST_IMPORTED_ORIGIN); i++) {

@@ -101,7 +101,8 @@ static void generated_keys_and_their_copies_read_the_same_without_the_provider(v
 
     for (size_t i = 0; i < OG_COUNT(recipes); i++) {
         EVP_PKEY *key = generate(recipes[i][0], recipes[i][1]);
-        CU_ASSERT_FATAL(key != NULL && belongs_to(key, "default") && EVP_PKEY_is_a(key, recipes[i][0]));
+        CU_ASSERT_FATAL(key != NULL && belongs_to(key, "default") &&
+                        EVP_PKEY_is_a(key, recipes[i][0]));
         EVP_PKEY *read = write_and_read(key, og_reference);
         EVP_PKEY *copy = EVP_PKEY_dup(key);
 
@@ -294,18 +295,47 @@ static void other_key_types_stay_with_the_default_provider(void)
 
 static void a_programs_own_query_does_not_cancel_offload(void)
 {
-    struct og_pair pair = {og_plain_key(og_reference), og_plain_key(og_subject)};
-    EVP_PKEY *read = write_and_read(pair.reference, og_subject);
-    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_pkey(og_subject, read, "provider!=fips");
-    struct og_work before = og_work_so_far(og_subject);
-    struct og_bytes signature = {.length = sizeof(signature.data)};
+    static const char *const queries[] = {"provider!=fips", "?provider=gpu", "provider=gpu"};
+    EVP_PKEY *key = og_plain_key(og_subject);
+    static struct og_outcome outcome;
 
-    CU_ASSERT(EVP_PKEY_sign_init(context) > 0 &&
-              EVP_PKEY_sign(context, signature.data, &signature.length, (uint8_t *)"x", 1) > 0);
-    CU_ASSERT(og_work_since_is(og_subject, before, (struct og_work){.device_private = 1}));
-    EVP_PKEY_CTX_free(context);
-    EVP_PKEY_free(read);
-    og_pair_free(pair);
+    for (size_t i = 0; i < OG_COUNT(queries); i++) {
+        struct og_work before = og_work_so_far(og_subject);
+        og_run(og_subject, key,
+               &(struct og_call){.kind = OG_SIGN, .query = queries[i], .input = {1}}, &outcome);
+        CU_ASSERT_EQUAL(outcome.status, 1);
+        CU_ASSERT(og_work_since_is(og_subject, before, (struct og_work){.device_private = 1}));
+    }
+    EVP_PKEY_free(key);
+}
+
+static void an_algorithm_that_the_program_fetched_runs_on_the_device(void)
+{
+    static const struct {
+        const char *type, *restrictions, *algorithm, *options;
+    } cases[] = {
+        {"RSA", "rsa_keygen_bits:1024", "RSA-SHA256", "digest:SHA256"},
+        {"RSA-PSS", "rsa_keygen_bits:1024 " RESTRICTIONS, "RSA", ""},
+    };
+    struct og_call call = {.kind = OG_SIGN, .input = {32}};
+    static struct og_outcome outcome;
+
+    for (size_t i = 0; i < OG_COUNT(cases); i++) {
+        EVP_PKEY *key = generate(cases[i].type, cases[i].restrictions);
+        call.options = cases[i].options;
+        og_run(og_subject, key, &call, &outcome);
+
+        struct og_work before = og_work_so_far(og_subject);
+        EVP_PKEY_CTX *context = og_start_fetched_verification(og_subject, key, cases[i].algorithm);
+        EVP_PKEY_free(key);
+        if (context == NULL)
+            return;
+        CU_ASSERT_EQUAL(EVP_PKEY_verify(context, outcome.output.data, outcome.output.length,
+                                        call.input.data, call.input.length),
+                        1);
+        CU_ASSERT(og_work_since_is(og_subject, before, (struct og_work){.device_public = 1}));
+        EVP_PKEY_CTX_free(context);
+    }
 }
 
 int main(void)
@@ -320,6 +350,7 @@ int main(void)
         OG_TEST(contexts_are_reused_copied_and_outlive_their_key),
         OG_TEST(other_key_types_stay_with_the_default_provider),
         OG_TEST(a_programs_own_query_does_not_cancel_offload),
+        OG_TEST(an_algorithm_that_the_program_fetched_runs_on_the_device),
     };
     return og_provider_test_main("keys", tests, OG_COUNT(tests));
 }

@@ -153,6 +153,20 @@ static void a_token_may_come_after_rsa_was_used(void)
     assert_tokens_work("?provider=gpu", true, "?" TOKEN);
 }
 
+/* We are then registered first, so the operation has OpenSSL cache our key management. */
+static void a_late_token_still_makes_the_keys_that_are_asked_of_it(void)
+{
+    struct host host = new_host(&tokens[1], PREFERENCE, true);
+    EVP_PKEY *first = generate_in_token(host, TOKEN);
+
+    CU_ASSERT(first != NULL && signs_and_decrypts(host.library, first, "?" TOKEN));
+    EVP_PKEY *second = generate_in_token(host, "?" TOKEN);
+    CU_ASSERT_PTR_NOT_NULL(second);
+    EVP_PKEY_free(first);
+    EVP_PKEY_free(second);
+    free_host(host);
+}
+
 static void a_program_that_prefers_the_token_gets_it(void)
 {
     static const struct og_mock_token pkcs11 = {"pkcs11", "provider=pkcs11", false};
@@ -211,6 +225,16 @@ static void beside_a_token_private_keys_offload_and_public_keys_work(void)
     }
 }
 
+static void beside_a_token_a_fetched_algorithm_takes_a_public_key(void)
+{
+    struct host host = new_host(&tokens[1], PREFERENCE, false);
+    EVP_PKEY *key = software_key(host.library, false);
+
+    EVP_PKEY_CTX_free(og_start_fetched_verification(host.library, key, "RSA-SHA256"));
+    EVP_PKEY_free(key);
+    free_host(host);
+}
+
 static void beside_pkcs11_provider_public_keys_offload_too(void)
 {
     struct host host = new_host(&(struct og_mock_token){"vault", "provider=pkcs11,fips=no", false},
@@ -267,8 +291,10 @@ int main(void)
     static const struct og_test tests[] = {
         OG_TEST(a_tokens_key_works_under_every_query),
         OG_TEST(a_token_may_come_after_rsa_was_used),
+        OG_TEST(a_late_token_still_makes_the_keys_that_are_asked_of_it),
         OG_TEST(a_program_that_prefers_the_token_gets_it),
         OG_TEST(beside_a_token_private_keys_offload_and_public_keys_work),
+        OG_TEST(beside_a_token_a_fetched_algorithm_takes_a_public_key),
         OG_TEST(beside_pkcs11_provider_public_keys_offload_too),
         OG_TEST(nothing_is_offered_beside_the_fips_provider),
         OG_TEST(a_fips_query_finds_no_computation_and_no_key_management),

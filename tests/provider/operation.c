@@ -1,5 +1,6 @@
 #include "tests/provider/operation.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -190,6 +191,23 @@ bool og_signs_like_reference(OSSL_LIB_CTX *library, EVP_PKEY *key, EVP_PKEY *ref
                 og_bytes_equal(&state->actual.output, &state->expected.output);
     free(state);
     return same;
+}
+
+EVP_PKEY_CTX *og_start_fetched_verification(OSSL_LIB_CTX *library, EVP_PKEY *key,
+                                            const char *algorithm)
+{
+    int (*start)(EVP_PKEY_CTX *, EVP_SIGNATURE *, const OSSL_PARAM *) =
+        dlsym(RTLD_DEFAULT, "EVP_PKEY_verify_init_ex2");
+    if (start == NULL) {
+        og_test_skip("needs OpenSSL 3.4: scripts/test --full");
+        return NULL;
+    }
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_pkey(library, key, NULL);
+    EVP_SIGNATURE *signature = EVP_SIGNATURE_fetch(library, algorithm, NULL);
+
+    CU_ASSERT_EQUAL(start(context, signature, NULL), 1);
+    EVP_SIGNATURE_free(signature);
+    return context;
 }
 
 struct og_bytes og_seeded_bytes(uint64_t *seed, size_t length)

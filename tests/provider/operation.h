@@ -62,6 +62,13 @@ const struct og_outcome *og_compare(struct og_pair pair, const struct og_call *c
 bool og_signs_like_reference(OSSL_LIB_CTX *library, EVP_PKEY *key, EVP_PKEY *reference,
                              uint64_t seed);
 
+/*
+ * From OpenSSL 3.4: starts to verify with an algorithm that the program fetched, and not OpenSSL.
+ * Notes a skip, and returns NULL, before that version.
+ */
+EVP_PKEY_CTX *og_start_fetched_verification(OSSL_LIB_CTX *library, EVP_PKEY *key,
+                                            const char *algorithm);
+
 struct og_bytes og_seeded_bytes(uint64_t *seed, size_t length);
 bool og_bytes_equal(const struct og_bytes *a, const struct og_bytes *b);
 

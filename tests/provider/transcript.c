@@ -97,9 +97,10 @@ void og_transcribe_result(struct og_transcript *transcript, const char *call, EV
     BIO_free(out);
 }
 
-static void write_name(const char *name, void *out)
+/* Names come in no fixed order. */
+static void add_name(const char *name, void *sum)
 {
-    BIO_puts(out, name);
+    *(unsigned long long *)sum += fingerprint(name, strlen(name));
 }
 
 static int write_param(BIO *out, const EVP_PKEY *key, const char *name, unsigned type)
@@ -121,6 +122,7 @@ static void describe(struct og_transcript *transcript, EVP_PKEY *key, BIO *out)
 {
     static const char *const texts[] = {"digest", "mgf", "mgf1-digest", "mandatory-digest"};
     char name[80] = "";
+    unsigned long long names = 0;
     int nid = 0;
 
     CALL(EVP_PKEY_get_id(key));
@@ -140,8 +142,8 @@ static void describe(struct og_transcript *transcript, EVP_PKEY *key, BIO *out)
     CALL(EVP_PKEY_get_raw_public_key(key, NULL, &(size_t){0}));
     CALL(EVP_PKEY_get_raw_private_key(key, NULL, &(size_t){0}));
     CALL(EVP_PKEY_digestsign_supports_digest(key, transcript->library, "SHA1", transcript->query));
-    CALL(EVP_PKEY_type_names_do_all(key, write_name, out));
-    CALL(BIO_pending(out) > 0 ? BIO_pending(out) + BIO_reset(out) : 0);
+    CALL(EVP_PKEY_type_names_do_all(key, add_name, &names));
+    og_transcribe(transcript, "%llx", names);
     WRITE(write_params(out, EVP_PKEY_settable_params(key)));
     WRITE(write_params(out, EVP_PKEY_gettable_params(key)));
     for (const OSSL_PARAM *p = EVP_PKEY_gettable_params(key); p != NULL && p->key != NULL; p++)

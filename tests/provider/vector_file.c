@@ -4,17 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *og_vector_folder(void)
+static FILE *open_in(const char *folder, const char *name)
 {
-    const char *folder = getenv("OSSL_GPU_VECTORS");
-    return folder != NULL ? folder : OG_SOURCE_DIR "/../shared/vectors";
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/%s", folder, name);
+    return fopen(path, "re");
 }
 
 FILE *og_vector_file_open(const char *name)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof(path), "%s/%s", og_vector_folder(), name);
-    return fopen(path, "re");
+    const char *named = getenv("OSSL_GPU_VECTORS");
+    FILE *file = open_in(named != NULL ? named : OG_SOURCE_DIR "/../shared/vectors", name);
+
+    return file != NULL || named != NULL ? file : open_in(OG_SOURCE_DIR "/build/vectors", name);
 }
 
 static void add_line(struct og_paragraph *paragraph, const char *line)
@@ -49,7 +51,7 @@ bool og_paragraph_read(FILE *file, struct og_paragraph *paragraph)
 const char *og_paragraph_value(const struct og_paragraph *paragraph, const char *name)
 {
     for (size_t i = 0; i < paragraph->count; i++)
-        if (strcmp(paragraph->lines[i].name, name) == 0)
+        if (strcasecmp(paragraph->lines[i].name, name) == 0)
             return paragraph->lines[i].value;
     return NULL;
 }
@@ -62,7 +64,7 @@ struct og_bytes og_paragraph_bytes(const struct og_paragraph *paragraph, const c
         const char *value = paragraph->lines[i].value;
         size_t room = sizeof(bytes.data) - bytes.length;
         size_t length = strlen(value) - 2;
-        if (strcmp(paragraph->lines[i].name, name) != 0)
+        if (strcasecmp(paragraph->lines[i].name, name) != 0)
             continue;
         if (value[0] == '"' && length <= room)
             memcpy(bytes.data + bytes.length, value + 1, length);

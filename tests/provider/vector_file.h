@@ -16,13 +16,12 @@ struct og_paragraph {
     char pem[8192];
 };
 
-/* OSSL_GPU_VECTORS, or else ../shared/vectors beside the source tree. */
-const char *og_vector_folder(void);
+/* From OSSL_GPU_VECTORS, or else ../shared/vectors or build/vectors, which scripts/test fills. */
 FILE *og_vector_file_open(const char *name);
 
 /* False at the end of the file. */
 bool og_paragraph_read(FILE *file, struct og_paragraph *paragraph);
-/* The first value of that name, or NULL. */
+/* The first value of that name in any case, or NULL. */
 const char *og_paragraph_value(const struct og_paragraph *paragraph, const char *name);
 /* All values of that name, joined; each is hexadecimal or in double quotes. */
 struct og_bytes og_paragraph_bytes(const struct og_paragraph *paragraph, const char *name);

@@ -1,7 +1,6 @@
 /* NIST's and OpenSSL's RSA test files, with counters that show where each operation ran. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
@@ -66,22 +65,19 @@ static RSA *key_with_recovered_primes(const BIGNUM *n, const BIGNUM *e, const BI
     return rsa;
 }
 
-static FILE *open_file(const char *name)
-{
-    FILE *file = og_vector_file_open(name);
-    CU_ASSERT_PTR_NOT_NULL_FATAL(file);
-    return file;
-}
-
 static void nist_pkcs1_signatures(void)
 {
-    FILE *file = open_file("SigGen15_186-2.txt");
+    FILE *file = og_vector_file_open("SigGen15_186-2.txt");
     struct og_work before = og_work_so_far(og_subject);
     struct og_pair pair = {0};
     BIGNUM *n = NULL;
     BIGNUM *e = NULL;
     BIGNUM *d = NULL;
 
+    if (file == NULL) {
+        og_test_skip("needs NIST's vectors, which scripts/test gets");
+        return;
+    }
     while (og_paragraph_read(file, &paragraph)) {
         read_number(&n, "n");
         read_number(&e, "e");
@@ -109,12 +105,16 @@ static void nist_pkcs1_signatures(void)
 
 static void nist_pss_verdicts(void)
 {
-    FILE *file = open_file("SigVerPSS_186-3.rsp");
+    FILE *file = og_vector_file_open("SigVerPSS_186-3.rsp");
     struct og_work before = og_work_so_far(og_subject);
     struct og_work expected = {0};
     unsigned cases = 0;
     BIGNUM *n = NULL;
 
+    if (file == NULL) {
+        og_test_skip("needs NIST's vectors, which scripts/test gets");
+        return;
+    }
     while (og_paragraph_read(file, &paragraph)) {
         read_number(&n, "n");
         if (value("Result") == NULL)
@@ -139,7 +139,8 @@ static void nist_pss_verdicts(void)
         BN_free(signature);
         cases++;
     }
-    CU_ASSERT_EQUAL(cases, 270);
+    /* NIST has published two files of this name. */
+    CU_ASSERT(cases == 270 || cases == 450);
     CU_ASSERT(og_work_since_is(og_subject, before, expected));
     BN_free(n);
     fclose(file);
@@ -286,9 +287,13 @@ static bool check_paragraph(void)
 
 static void openssl_pkey_cases(void)
 {
-    FILE *file = open_file("evppkey_rsa_common.txt");
+    FILE *file = og_vector_file_open("evppkey_rsa_common.txt");
     unsigned operations = 0;
 
+    if (file == NULL) {
+        og_test_skip("needs OpenSSL's source: scripts/test --full");
+        return;
+    }
     while (og_paragraph_read(file, &paragraph))
         if (value("Availablein") == NULL)
             operations += check_paragraph();
@@ -307,7 +312,5 @@ int main(void)
         OG_TEST(openssl_pkey_cases),
     };
 
-    if (access(og_vector_folder(), R_OK) != 0)
-        return og_test_skip_program("no test vectors; set OSSL_GPU_VECTORS");
     return og_provider_test_main("vectors", tests, OG_COUNT(tests));
 }

@@ -1,4 +1,5 @@
 /* gpu.so's cipher on a real device, against the default provider's. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -287,19 +288,53 @@ static void check_vector(const struct og_paragraph *paragraph, size_t padded_len
     CU_ASSERT_EQUAL(device_bytes() - before, padded_length);
 }
 
+/*
+ * From OpenSSL 3.5. It demands that a key object and its cipher share a provider, so a program
+ * fetches the cipher from the key's. See "Limits" in docs/routing.md.
+ */
+static void an_opaque_key_works_with_its_own_providers_cipher(void)
+{
+    void *(*import)(OSSL_LIB_CTX *, const char *, uint8_t *, size_t, const char *) =
+        dlsym(RTLD_DEFAULT, "EVP_SKEY_import_raw_key");
+    int (*init)(EVP_CIPHER_CTX *, const EVP_CIPHER *, void *, const uint8_t *, size_t, int,
+                const OSSL_PARAM *) = dlsym(RTLD_DEFAULT, "EVP_CipherInit_SKEY");
+    void (*release)(void *) = dlsym(RTLD_DEFAULT, "EVP_SKEY_free");
+    static const char *const ciphers[][2] = {{"AES-256-CTR", "provider=default"},
+                                             {"AES-256-CBC", NULL}};
+    uint8_t bytes[32] = {1};
+
+    if (import == NULL || init == NULL || release == NULL) {
+        og_test_skip("needs OpenSSL 3.5: scripts/test --full");
+        return;
+    }
+    void *key = import(og_subject, "AES", bytes, sizeof(bytes), NULL);
+    for (size_t i = 0; i < OG_COUNT(ciphers); i++) {
+        EVP_CIPHER *cipher = EVP_CIPHER_fetch(og_subject, ciphers[i][0], ciphers[i][1]);
+        EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+        CU_ASSERT(key != NULL && init(context, cipher, key, bytes, 16, 1, NULL));
+        EVP_CIPHER_CTX_free(context);
+        EVP_CIPHER_free(cipher);
+    }
+    release(key);
+}
+
 static void the_public_vectors_hold_on_cpu_and_device(void)
 {
     static struct og_paragraph paragraph;
-    FILE *file = og_vector_file_open("evpciph_aes_common.txt");
+    /* Both have the cases of RFC 3686. The second has other ciphers too, and names each. */
+    FILE *file = og_vector_file_open("aes-256-ctr.txt");
     size_t cases = 0;
 
+    if (file == NULL)
+        file = og_vector_file_open("evpciph_aes_common.txt");
     if (file == NULL) {
-        og_test_skip("no test vectors; set OSSL_GPU_VECTORS");
+        og_test_skip("needs the vectors of RFC 3686, which scripts/test gets");
         return;
     }
     while (og_paragraph_read(file, &paragraph)) {
         const char *cipher = og_paragraph_value(&paragraph, "Cipher");
-        if (cipher == NULL || strcasecmp(cipher, "aes-256-ctr") != 0)
+        if (og_paragraph_value(&paragraph, "Key") == NULL ||
+            (cipher != NULL && strcasecmp(cipher, "aes-256-ctr") != 0))
             continue;
         check_vector(&paragraph, 0);
         check_vector(&paragraph, 2 * OG_MIB);
@@ -323,6 +358,7 @@ int main(void)
         OG_TEST(threads_have_streams_of_their_own),
         OG_TEST(the_random_generator_makes_no_system_call),
         OG_TEST(the_cpu_takes_over_from_a_killed_service_and_hands_back),
+        OG_TEST(an_opaque_key_works_with_its_own_providers_cipher),
         OG_TEST(the_public_vectors_hold_on_cpu_and_device),
     };
 

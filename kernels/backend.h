@@ -107,10 +107,21 @@ struct og_backend_calls {
     void (*close)(struct og_backend *);
 };
 
+/*
+ * An empty kernel. On a device that has nothing else of ours, its time tells whether another
+ * process has work there. For the launching thread; neither call blocks.
+ */
+struct og_ping_calls {
+    void (*send)(struct og_backend *);
+    /* Of the last one sent. One that met a failure never returns; the next batch reports that. */
+    bool (*has_returned)(struct og_backend *);
+};
+
 struct og_backend {
     const struct og_backend_calls *calls;
-    const struct og_aes_calls *aes; /* see aes_backend.h; NULL where there is no cipher */
-    const char *name;               /* "cuda" or "opencl" */
+    const struct og_aes_calls *aes;   /* see aes_backend.h; NULL where there is no cipher */
+    const struct og_ping_calls *ping; /* may be NULL */
+    const char *name;                 /* "cuda" or "opencl" */
     char device[OG_BACKEND_TEXT_BYTES];
     bool device_is_cpu;
     char failure[OG_BACKEND_TEXT_BYTES]; /* why poll last said OG_BATCH_FAILED */

@@ -24,11 +24,11 @@ set(hopper -gencode=arch=compute_90a,code=sm_90a)
 
 add_library(og_cuda STATIC
     aes_batch.cu aes_device.cpp backend.cpp device.cpp key_store.cpp private_class.cpp slot.cpp
-    key_copy.cu private_hopper.cu private_portable.cu private_quick.cu rsa_public.cu)
+    key_copy.cu ping.cu private_hopper.cu private_portable.cu private_quick.cu rsa_public.cu)
 add_library(osslgpu_cuda SHARED aes_library.cu)
 set_target_properties(og_cuda osslgpu_cuda PROPERTIES
     CUDA_ARCHITECTURES OFF CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static)
-set_source_files_properties(aes_batch.cu aes_library.cu key_copy.cu
+set_source_files_properties(aes_batch.cu aes_library.cu key_copy.cu ping.cu
     PROPERTIES COMPILE_OPTIONS "${any_card}")
 set_source_files_properties(private_portable.cu private_quick.cu rsa_public.cu
     PROPERTIES COMPILE_OPTIONS "${rsa_cards}")

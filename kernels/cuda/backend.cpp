@@ -128,6 +128,23 @@ og_batch_state aes_poll(og_backend *backend, og_aes_batch *batch)
 const og_aes_calls kAesCalls = {attach,     detach,   aes_acquire,
                                 aes_launch, aes_poll, release<AesSlot>};
 
+void send_ping(og_backend *backend)
+{
+    try {
+        device_of(backend).make_current();
+        device_of(backend).pinger().send();
+    } catch (const std::exception &) {
+        // The launch that follows reports a broken device.
+    }
+}
+
+bool ping_has_returned(og_backend *backend)
+{
+    return device_of(backend).pinger().has_returned();
+}
+
+const og_ping_calls kPingCalls = {send_ping, ping_has_returned};
+
 og_backend *open(int ordinal)
 {
     // Without this, streams share 8 hardware queues and short batches wait behind long ones. The
@@ -159,6 +176,7 @@ og_backend *open(int ordinal)
     auto *device = new Device(ordinal, properties, hopper);
     device->calls = &kCalls;
     device->aes = &kAesCalls;
+    device->ping = &kPingCalls;
     device->name = "cuda";
     snprintf(device->device, sizeof(device->device), "%s", properties.name);
     return device;

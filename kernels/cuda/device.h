@@ -6,6 +6,7 @@
 
 #include "kernels/cuda/aes_device.h"
 #include "kernels/cuda/key_store.h"
+#include "kernels/cuda/ping.h"
 #include "kernels/cuda/private_class.h"
 #include "kernels/cuda/rsa_public.h"
 #include "kernels/cuda/slot.h"
@@ -34,6 +35,7 @@ class Device : public og_backend {
     void fail(AesSlot &slot, const char *reason);
 
     void make_current() const;
+    Ping &pinger() { return ping_; }
 
   private:
     // The driver has 32 hardware queues, and the key store takes one.
@@ -49,6 +51,7 @@ class Device : public og_backend {
     std::vector<PrivateClass> classes_;
     std::array<Slot, kSlots> slots_;
     std::array<AesSlot, kAesSlots> aes_slots_;
+    Ping ping_; // shares a hardware queue, which is idle whenever it is used
     Admission admission_;
     UnpinGate unpin_gate_;
     std::array<PrivateLanes, kPrivateClasses> private_lanes_;

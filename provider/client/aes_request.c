@@ -60,7 +60,7 @@ void og_aes_meet(const struct og_connection *connection, struct og_slot *slot, u
 {
     uint64_t now_ns = og_now_ns();
 
-    if (connection->region->notices.device_is_cpu || due_ns > now_ns + HOPE_INTERVAL_NS)
+    if (!og_connection_may_spin(connection) || due_ns > now_ns + HOPE_INTERVAL_NS)
         return;
     if (due_ns > now_ns + 2 * SPIN_BEFORE_NS)
         og_slot_sleep(slot, due_ns - SPIN_BEFORE_NS);

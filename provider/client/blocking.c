@@ -73,8 +73,7 @@ void og_block_until_settled(struct og_pending *pending)
 {
     if (!pending->given_up && pending->predicted_ns != 0 &&
         pending->predicted_ns <= LONGEST_WAIT_WORTH_A_SPIN_NS &&
-        pending->started_ns >= restraint.until_ns &&
-        !pending->connection->region->notices.device_is_cpu)
+        pending->started_ns >= restraint.until_ns && og_connection_may_spin(pending->connection))
         meet_predicted_answer(pending);
     while (!og_pending_is_settled(pending, og_now_ns()))
         og_slot_sleep(pending->slot, pending->check_ns);

@@ -8,6 +8,7 @@
 
 #include "client/sandbox.h"
 #include "client/shared_memory.h"
+#include "protocol/cores.h"
 #include "protocol/socket.h"
 #include "protocol/wait.h"
 
@@ -83,6 +84,7 @@ struct og_connection *og_connection_open(int fd, bool offload_was_requested)
     connection->serial = ++last_serial;
     connection->references = 1;
     connection->socket = socket;
+    connection->cores_are_rationed = og_cores_are_rationed();
     connection->offload_was_requested = offload_was_requested;
     if (madvise(connection, sizeof(*connection), MADV_DONTFORK) == 0 && say_hello(connection))
         return connection;

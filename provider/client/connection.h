@@ -46,6 +46,7 @@ struct og_connection {
     unsigned references;
     struct og_socket socket;
     bool offload_was_requested; /* see sandbox.h */
+    bool cores_are_rationed;
     struct og_region *region;
     uint32_t published;
     uint64_t next_peek_ns, next_sweep_ns;
@@ -71,6 +72,12 @@ void og_connection_release(struct og_connection *connection);
 static inline bool og_connection_is_open(const struct og_connection *connection)
 {
     return connection->socket.fd >= 0;
+}
+
+/* Not for a device that needs the core itself, nor where a spin would use up a quota. */
+static inline bool og_connection_may_spin(const struct og_connection *connection)
+{
+    return !connection->cores_are_rationed && !connection->region->notices.device_is_cpu;
 }
 
 /* Looks for a hang-up, with a system call at most every few milliseconds. */

@@ -1,5 +1,7 @@
 #include "service/forecast.h"
 
+#include <limits.h>
+
 #include "protocol/wait.h"
 
 enum {
@@ -12,6 +14,10 @@ void og_forecast_launched(struct og_forecast *forecast, const struct og_flight *
 {
     struct og_lane_record *lane = &forecast->lanes[flight->lane];
 
+    if (!flight->alone || flight->count > LONE_BATCH)
+        forecast->lone_streak = 0;
+    else if (forecast->lone_streak < UINT_MAX)
+        forecast->lone_streak++;
     lane->in_flight += flight->count;
     lane->buckets |= 1U << (flight->tasks[0].length - 1) / BUCKET_BYTES;
 }
@@ -48,7 +54,8 @@ static void raise_to(uint32_t *prediction_us, uint64_t ns)
         *prediction_us = us < UINT32_MAX ? (uint32_t)us : UINT32_MAX;
 }
 
-void og_forecast_update(struct og_forecast *forecast, const struct og_queue *queue)
+void og_forecast_update(struct og_forecast *forecast, const struct og_queue *queue,
+                        uint64_t rest_ns)
 {
     forecast->now = forecast->idle = (struct og_predictions){0};
     for (unsigned i = 0; i < OG_LANES; i++) {
@@ -62,8 +69,8 @@ void og_forecast_update(struct og_forecast *forecast, const struct og_queue *que
         for (unsigned bucket = 0; lane->buckets >> bucket != 0; bucket++) {
             if ((lane->buckets >> bucket & 1) == 0)
                 continue;
-            raise_to(&forecast->now.us[og_lane_operation(i)][bucket], now_ns);
-            raise_to(&forecast->idle.us[og_lane_operation(i)][bucket], idle_ns);
+            raise_to(&forecast->now.us[og_lane_operation(i)][bucket], now_ns + rest_ns);
+            raise_to(&forecast->idle.us[og_lane_operation(i)][bucket], idle_ns + rest_ns);
         }
     }
 }

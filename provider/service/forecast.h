@@ -17,6 +17,7 @@ struct og_lane_record {
 
 struct og_forecast {
     struct og_lane_record lanes[OG_LANES];
+    unsigned lone_streak; /* batches in a row that were small and met no other on the device */
     struct og_predictions now;
     /* With nothing queued or running: for clients that will not be told when the load ends. */
     struct og_predictions idle;
@@ -25,8 +26,9 @@ struct og_forecast {
 void og_forecast_launched(struct og_forecast *forecast, const struct og_flight *flight);
 void og_forecast_answered(struct og_forecast *forecast, const struct og_flight *flight,
                           uint64_t now_ns);
-/* Recomputes `now` and `idle`. */
-void og_forecast_update(struct og_forecast *forecast, const struct og_queue *queue);
+/* Recomputes `now` and `idle`. Every request may be held back for `rest_ns` first. */
+void og_forecast_update(struct og_forecast *forecast, const struct og_queue *queue,
+                        uint64_t rest_ns);
 
 /* `told` is the service's copy of what the notices hold; small changes are not passed on. */
 void og_predictions_publish(const struct og_predictions *predictions, struct og_predictions *told,

@@ -22,6 +22,8 @@
 #define BUSY_SPIN_NS (50 * OG_NS_PER_MS)
 #define SHORTEST_NAP_NS (30 * OG_NS_PER_US)
 #define LONGEST_NAP_NS OG_NS_PER_MS
+/* Between looks at whether a full round has gathered for a shared device. */
+#define RESTING_NAP_NS (500 * OG_NS_PER_US)
 /* How long an empty ring stays watched. Each costs a cache miss per turn once there are many. */
 #define QUIET_NS (20 * OG_NS_PER_MS)
 #define CROWDED_QUIET_NS OG_NS_PER_MS
@@ -91,6 +93,7 @@ static void reopen_device(struct loop *loop, const char *failure)
     og_scheduler_abandon(service, &unfinished);
     og_aes_abandon(service, &unfinished);
     og_keys_forget_all(&service->keys);
+    service->sharing = (struct og_sharing){0};
     og_device_reopen(service->device, &unfinished, why);
     /* Passes through STARTING even if the device is back before the news is read. */
     service->news.state = OG_SERVICE_STARTING;
@@ -148,7 +151,8 @@ static bool do_work(struct loop *loop)
     if (failure != NULL)
         reopen_device(loop, failure);
     worked |= og_rings_scan(service);
-    worked |= og_scheduler_launch(service);
+    if (og_sharing_allows_launch(service))
+        worked |= og_scheduler_launch(service);
     worked |= og_aes_launch(service);
     return worked;
 }
@@ -188,6 +192,27 @@ static void sleep_until(struct loop *loop, uint64_t deadline_ns)
         loop->events_ns = 0;
 }
 
+/* False if there was no telling how long nothing will happen. */
+static bool sleep_while_nothing_is_due(struct loop *loop)
+{
+    struct og_service *service = loop->service;
+    const struct og_sharing *sharing = &service->sharing;
+
+    if (service->options->waiting == OG_WAITING_SPIN)
+        return false;
+    if (sharing->is_shared && service->now_ns < sharing->rest_until_ns &&
+        service->scheduler.busy_count + service->aes.tasks.used == 0) {
+        sleep_until(loop, earlier(sharing->rest_until_ns, service->now_ns + RESTING_NAP_NS));
+        return true;
+    }
+    uint64_t wake_ns = og_doze_begin(service);
+    if (wake_ns != 0) {
+        sleep_until(loop, wake_ns);
+        og_doze_end(service, wake_ns, og_now_ns());
+    }
+    return wake_ns != 0;
+}
+
 static void wait_for_work(struct loop *loop)
 {
     struct og_service *service = loop->service;
@@ -195,6 +220,8 @@ static void wait_for_work(struct loop *loop)
                 service->aes.tasks.used > 0;
     uint64_t waited_ns = service->now_ns - loop->worked_ns;
 
+    if (busy && sleep_while_nothing_is_due(loop))
+        return;
     if (loop->spins && waited_ns < (busy ? BUSY_SPIN_NS : IDLE_SPIN_NS)) {
         og_cpu_relax();
     } else if (busy) {

@@ -171,11 +171,30 @@ static bool ask_for_doorbell(struct og_connection *connection)
     return false;
 }
 
+bool og_rings_ask_for_doorbells(struct og_service *service)
+{
+    struct og_connection *connection;
+
+    TAILQ_FOREACH(connection, &service->watched, in_watched)
+    if (!ask_for_doorbell(connection))
+        return false;
+    return true;
+}
+
+void og_rings_decline_doorbells(struct og_service *service)
+{
+    struct og_connection *connection;
+
+    TAILQ_FOREACH(connection, &service->watched, in_watched)
+    atomic_store_explicit(&connection->region->doorbell_wanted, 0, memory_order_relaxed);
+}
+
 void og_rings_review(struct og_service *service, uint64_t quiet_ns)
 {
     struct og_connection *connection = TAILQ_FIRST(&service->watched);
 
-    og_forecast_update(&service->forecast, &service->queue);
+    og_forecast_update(&service->forecast, &service->queue,
+                       service->sharing.is_shared ? service->sharing.rest_ns : 0);
     for (struct og_connection *next; connection != NULL; connection = next) {
         next = TAILQ_NEXT(connection, in_watched);
         /* One with work under way is about to send more, and its predictions must stay current. */

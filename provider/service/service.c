@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "kernels/common/secret_memory.h"
+#include "protocol/cores.h"
 #include "protocol/wait.h"
 #include "service/connections.h"
 #include "service/log.h"
@@ -45,15 +45,6 @@ void og_service_defaults(struct og_service_options *options)
 static size_t smaller(size_t a, size_t b)
 {
     return a < b ? a : b;
-}
-
-static size_t count_cores(void)
-{
-    cpu_set_t cores;
-
-    if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
-        return CPU_COUNT(&cores);
-    return sysconf(_SC_NPROCESSORS_ONLN);
 }
 
 static void share_out_descriptors(struct og_service *service)
@@ -156,7 +147,7 @@ enum og_service_end og_service_run(const struct og_service_options *options)
     struct og_history *history =
         options->history != NULL ? options->history : &(struct og_history){0};
     enum og_service_end end = OG_END_FAILED;
-    size_t cores = count_cores();
+    size_t cores = og_core_count();
 
     if (options->only_probes)
         return probe(options);

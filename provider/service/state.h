@@ -6,9 +6,11 @@
 #include "service/aes_scheduler.h"
 #include "service/closer.h"
 #include "service/crowding.h"
+#include "service/doze.h"
 #include "service/forecast.h"
 #include "service/keys.h"
 #include "service/memories.h"
+#include "service/sharing.h"
 #include "service/wakers.h"
 
 enum og_connection_stage {
@@ -80,6 +82,8 @@ struct og_service {
     struct og_delivery delivery;
     struct og_forecast forecast;
     struct og_crowding crowding;
+    struct og_doze doze;
+    struct og_sharing sharing;
     struct og_service_counters counters;
     struct og_memories memories;
     struct og_aes_scheduler aes;

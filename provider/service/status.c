@@ -39,6 +39,7 @@ static void write_numbers(FILE *json, const struct og_service *service)
         {"pid", (uint64_t)getpid()},
         {"uptime_ms", (service->now_ns - service->started_ns) / OG_NS_PER_MS},
         {"device_is_cpu", service->news.backend != NULL && service->news.backend->device_is_cpu},
+        {"device_is_shared", service->sharing.is_shared},
         {"clients", service->connection_counts[OG_CONNECTION_SERVING]},
         {"keys", service->keys.count},
         {"wakers", service->wakers.used},

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/status_query.h"
+#include "protocol/cores.h"
 #include "tools/bench_aes.h"
 #include "tools/bench_report.h"
 #include "tools/commands.h"
@@ -69,7 +70,7 @@ static void measure_baselines(struct bench *bench, const struct og_bench_keys *k
         keys, OG_BENCH_NONE, 1, 1, true, 0, bench->options.seconds, bench->options.warm_up / 4};
 
     measure_row(bench, "none, one core", &load);
-    load.concurrency = load.processes = og_bench_cores();
+    load.concurrency = load.processes = og_core_count();
     measure_row(bench, "none, all cores", &load);
 }
 

@@ -5,6 +5,7 @@
 
 #include "client/status_query.h"
 #include "client/stream.h"
+#include "protocol/cores.h"
 #include "tools/bench_report.h"
 
 enum {
@@ -95,7 +96,7 @@ bool og_bench_aes(const struct og_bench_options *options, const struct og_settin
         {"ordinary", KIB, 1, false},
         {"ordinary", 16 * KIB, 1, false},
         {"ordinary", 64 * MIB, 1, false},
-        {"ordinary", 16 * KIB, og_bench_cores(), false},
+        {"ordinary", 16 * KIB, og_core_count(), false},
         {"shared", 64 * MIB, 1, true},
         {"shared", 256 * MIB, 1, true},
     };

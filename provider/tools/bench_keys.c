@@ -12,6 +12,8 @@
 #include <openssl/rand.h>
 #include <openssl/rsa.h>
 
+#include "protocol/cores.h"
+
 enum {
     MOST_THREADS = 64,
     LARGEST_TRIAL_DIVISOR = 4095,
@@ -189,7 +191,7 @@ static void *assemble_keys(void *argument)
 static void run_on_all_cores(void *(*work)(void *), struct workshop *workshop)
 {
     pthread_t threads[MOST_THREADS];
-    unsigned cores = og_bench_cores(), started = 0;
+    unsigned cores = og_core_count(), started = 0;
 
     while (started + 1 < cores && started < MOST_THREADS &&
            pthread_create(&threads[started], NULL, work, workshop) == 0)

@@ -2,10 +2,11 @@
 
 #include <ctype.h>
 #include <getopt.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "protocol/cores.h"
 
 const char *const og_bench_operation_names[] = {"sign", "verify", "decrypt", "aes", NULL};
 const char *const og_bench_offload_names[] = {"none", "auto", "always", NULL};
@@ -55,15 +56,6 @@ struct item_form {
     const char *const *words;
     unsigned least, most;
 };
-
-unsigned og_bench_cores(void)
-{
-    cpu_set_t allowed;
-
-    /* This fails only where there are more cores than the set can name. */
-    return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed)
-                                                                : OG_BENCH_MAX_PROCESSES;
-}
 
 static bool read_item(const char *text, size_t length, struct item_form form, unsigned *item)
 {
@@ -162,7 +154,7 @@ bool og_bench_options_read(struct og_bench_options *options, int count, char **a
         .concurrency = {{1, 4, 16, 64, 256, 1024, 4096}, 7},
         .offload = {{OG_BENCH_ALWAYS}, 1},
         .keys = 1,
-        .processes = (og_bench_cores() * 3 + 3) / 4,
+        .processes = (og_core_count() * 3 + 3) / 4,
         .seconds = 1,
         .warm_up = 0.3,
         .baseline = true,

@@ -47,7 +47,4 @@ extern const char og_bench_usage[];
 /* False after printing what is wrong. */
 bool og_bench_options_read(struct og_bench_options *options, int count, char **arguments);
 
-/* The cores that this process may run on. */
-unsigned og_bench_cores(void);
-
 #endif

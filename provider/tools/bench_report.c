@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "protocol/cores.h"
+
 enum {
     LINE_BYTES = 256,
 };
@@ -47,12 +49,12 @@ void og_bench_report_begin(const struct og_bench_report *report, struct og_span 
         og_bench_print_json_text("cpu", cpu_model(line));
         printf(", \"cores\": %u, \"openssl\": \"%s\", \"operation\": \"%s\", \"keys\": %u, "
                "\"seconds\": %g, \"rows\": [\n",
-               og_bench_cores(), openssl, operation, options->keys, options->seconds);
+               og_core_count(), openssl, operation, options->keys, options->seconds);
         return;
     }
     if (device.length > 0)
         printf("Device: %.*s (%.*s)\n", device.length, device.start, backend.length, backend.start);
-    printf("CPU: %s, %u cores, OpenSSL %s\n", cpu_model(line), og_bench_cores(), openssl);
+    printf("CPU: %s, %u cores, OpenSSL %s\n", cpu_model(line), og_core_count(), openssl);
     printf("RSA %s, %u key%s, %g s of wall time a row", operation, options->keys,
            options->keys == 1 ? "" : "s", options->seconds);
     if (options->rate != 0)

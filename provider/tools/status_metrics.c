@@ -3,6 +3,8 @@
 static const struct og_metric metrics[] = {
     {"uptime_ms", OG_METRIC_GAUGE, 1000, "uptime_seconds", "Time since the service started."},
     {"device_is_cpu", OG_METRIC_GAUGE, 1, "device_is_cpu", "Whether the device is itself a CPU."},
+    {"device_is_shared", OG_METRIC_GAUGE, 1, "device_is_shared",
+     "Whether another process keeps the device busy."},
     {"clients", OG_METRIC_GAUGE, 1, "clients", "Connected processes."},
     {"keys", OG_METRIC_GAUGE, 1, "keys", "Keys held."},
     {"wakers", OG_METRIC_GAUGE, 1, "wakers", "Wait descriptors of async jobs."},
@@ -16,8 +18,6 @@ static const struct og_metric metrics[] = {
     {"rsa_public_ops", OG_METRIC_COUNTER, 1, "rsa_public_ops_total",
      "Public RSA operations done on the device."},
     {"aes_bytes", OG_METRIC_COUNTER, 1, "aes_bytes_total", "AES bytes done on the device."},
-    {"aes_memories", OG_METRIC_GAUGE, 1, "aes_memories", "Keystream rings and shared buffers."},
-    {"aes_memory_bytes", OG_METRIC_GAUGE, 1, "aes_memory_bytes", "Their size together."},
     {"check_failures", OG_METRIC_COUNTER, 1, "check_failures_total",
      "Results withheld because they failed their check."},
     {"device_failures", OG_METRIC_COUNTER, 1, "device_failures_total", "Reopenings of the device."},

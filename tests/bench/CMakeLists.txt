@@ -4,6 +4,9 @@ target_link_libraries(backend_bench PRIVATE og_test_support og_kernels)
 add_executable(overhead_bench overhead_bench.c)
 target_link_libraries(overhead_bench PRIVATE og_provider_harness)
 
+add_executable(signers_bench signers_bench.c)
+target_link_libraries(signers_bench PRIVATE og_provider_harness)
+
 add_executable(batch_bench batch_bench.c)
 target_link_libraries(batch_bench PRIVATE og_test_support osslgpu)
 

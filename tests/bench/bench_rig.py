@@ -6,7 +6,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +22,24 @@ class MeasurementError(Exception):
 
 def private_socket() -> str:
     return f"@ossl-gpu-bench-{os.getpid()}-{os.urandom(6).hex()}"
+
+
+def pinned(cores: Iterable[int]) -> list[str]:
+    """The start of a command line that keeps a program on these cores, if any are given."""
+    numbers = ",".join(map(str, cores))
+    return ["taskset", "-c", numbers] if numbers else []
+
+
+def split_cores() -> tuple[list[int], list[int]]:
+    """For the server and for the load, keeping the threads of one physical core together."""
+
+    def first_sibling(core: int) -> int:
+        siblings = Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")
+        return int(siblings.read_text().replace("-", ",").split(",")[0])
+
+    cores = sorted(sorted(os.sched_getaffinity(0)), key=first_sibling)
+    half = len(cores) // 2
+    return cores[:half] or cores, cores[half:]
 
 
 @dataclass
@@ -42,8 +60,10 @@ class Rig:
             "OSSL_GPU_OFFLOAD": offload,
         }
 
-    def run(self, program: str, *arguments: object) -> subprocess.CompletedProcess[str]:
-        command = [str(self.build / program), *map(str, arguments)]
+    def run(
+        self, program: str, *arguments: object, cores: Iterable[int] = ()
+    ) -> subprocess.CompletedProcess[str]:
+        command = [*pinned(cores), str(self.build / program), *map(str, arguments)]
         return subprocess.run(
             command, env=self.environment(), capture_output=True, text=True, timeout=self.patience
         )
@@ -98,6 +118,12 @@ class Service:
         if status["state"] != "ready":
             raise MeasurementError(f"ossl-gpud has no device: {status['note']}")
         return status
+
+    def cpu_ms(self) -> int:
+        """User and system time so far, of all its threads."""
+        assert self.process
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) * 1000 // os.sysconf("SC_CLK_TCK")
 
     @contextmanager
     def stalled(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ from statistics import median
 
 import memory_use
 import openssl_speed
-from bench_rig import MeasurementError, Record, Rig, Service, sampling
+from bench_rig import MeasurementError, Record, Rig, Service, pinned, sampling, split_cores
 
 Item = Callable[[], list[Record]]
 Items = Iterator[tuple[str, Item]]
@@ -78,6 +78,50 @@ class Sections:
             return records + [{"case": case, "error": error} for case in missing]
 
         yield "backend_bench", peaks
+
+    def blocking_signers(self, service: Service, count: int) -> Record:
+        rig, options = service.rig, self.options
+        times = 4 * options.warm_up, 4 * options.seconds
+        before = rig.private_operations()
+        with sampling(service.cpu_ms, 0.05) as cpu_ms:
+            result = rig.run(
+                "tests/bin/signers_bench", rig.socket, count, *times, cores=split_cores()[0]
+            )
+        if result.returncode != 0:
+            raise MeasurementError(f"status {result.returncode}: {result.stderr[:200]!r}")
+        none, auto = map(json.loads, result.stdout.splitlines())
+        if (
+            rig.private_operations() - before
+            < auto["device_share"] * auto["rate"] * times[1] * 0.99
+        ):
+            raise MeasurementError("the service counted fewer signatures than the signers")
+        return {
+            "none": none["rate"],
+            "auto": auto["rate"],
+            "ratio": auto["rate"] / none["rate"],
+            "device_share": auto["device_share"],
+            "service_cores": rate_between(cpu_ms, auto["began"], auto["ended"]) / 1000,
+        }
+
+    def signers(self) -> Items:
+        """Blocking RSA-2048 signers with 50 us of other work, on half the cores with the service"""
+
+        def medians() -> list[Record]:
+            service = Service(Rig(self.rig.build, self.rig.patience), self.options.backend)
+            service.command = pinned(split_cores()[0]) + service.command
+            records = []
+            with ExitStack() as stack:
+                stack.callback(service.stop)
+                self.device = pick(service.require_ready(), "device", "backend")
+                for count in self.options.signers:
+                    runs = [
+                        self.blocking_signers(service, count) for _ in range(self.options.repeats)
+                    ]
+                    typical = {name: median(run[name] for run in runs) for name in runs[0]}
+                    records.append({"signers": count} | typical)
+            return records
+
+        yield "signers", medians
 
     def one_caller(self, bits: int) -> list[Record]:
         cpu, device = [], []

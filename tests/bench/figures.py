@@ -20,6 +20,7 @@ from figure_sections import Item, Sections
 # In running order: the backend has the GPU to itself, and memory comes after the loads.
 SECTIONS = {
     "backend": Sections.backend,
+    "signers": Sections.signers,
     "cpu": Sections.cpu,
     "blocking": Sections.blocking,
     "multi": Sections.multi,
@@ -56,6 +57,7 @@ def read_options() -> argparse.Namespace:
     add("--patience", type=float, default=60, help="seconds that one program may take")
     add("--cases", nargs="+", default=CASES, help="for backend_bench")
     add("--concurrency", type=int, nargs="+", default=[1, 4, 16, 64, 512, 4096], help="for matrix")
+    add("--signers", type=int, nargs="+", default=[1, 8], help="processes, for signers")
     add("--threads", type=int, nargs="+", default=[16, 64, 512], help="for threads")
     add("--multi", type=int, default=64, help="processes with no async jobs")
     add("--multi-async", type=int, nargs=2, default=[12, 512], help="processes, and jobs in each")

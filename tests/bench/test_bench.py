@@ -203,7 +203,7 @@ def test_every_figure_and_the_plot(rig, tmp_path):
     options = f"""--backend {rig.status()["backend"]} --bits 1024 --seconds 0.2 --warm-up 0
         --repeats 1 --cases private:1024:keys=3:depth=8 public:1024:depth=8 --concurrency 1 4
         --threads 3 --multi 2 --multi-async 2 4 --multi-seconds 1 --multi-offload always
-        --offered 100 --keys 3 --build"""
+        --offered 100 --keys 3 --signers 2 --build"""
     result = script("figures.py", options, BUILD, "--out", figures)
     assert result.returncode == 0, result.stdout + result.stderr
     results = json.loads(figures.read_text())

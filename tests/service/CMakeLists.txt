@@ -3,7 +3,7 @@ target_link_libraries(og_test_support PUBLIC og_protocol)
 add_library(og_service_rig STATIC fake_backend.c peer.c rig.c)
 target_link_libraries(og_service_rig PUBLIC og_service og_test_support)
 
-foreach(subject connections crowding device keys process release requests scaling tool)
+foreach(subject connections cores crowding device doze keys process release requests scaling sharing tool)
     og_add_test(service_${subject} SOURCES ${subject}_test.c LIBRARIES og_service_rig)
 endforeach()
 target_link_libraries(service_release_test PRIVATE og_client)

@@ -38,6 +38,7 @@ struct fake_batch {
 struct fake_backend {
     struct og_backend base;
     unsigned acquires;
+    uint64_t ping_due_ns;
     struct fake_batch batches[OG_BACKEND_MAX_BATCHES];
 };
 
@@ -233,6 +234,17 @@ static void release(struct og_backend *backend, struct og_batch *base)
     og_fake.batches--;
 }
 
+static void send_ping(struct og_backend *backend)
+{
+    og_fake.broken_rules += og_now_ns() < ((struct fake_backend *)backend)->ping_due_ns;
+    ((struct fake_backend *)backend)->ping_due_ns = og_now_ns() + og_fake.ping_ns;
+}
+
+static bool ping_has_returned(struct og_backend *backend)
+{
+    return og_now_ns() >= ((struct fake_backend *)backend)->ping_due_ns;
+}
+
 static void close_backend(struct og_backend *backend)
 {
     og_fake.broken_rules += og_fake.keys != 0 || og_fake.batches != 0;
@@ -245,6 +257,7 @@ struct og_backend *og_fake_open(const char *name, unsigned device, char note[OG_
     static const struct og_backend_calls calls = {
         load_key, unload_key, acquire, launch, poll_batch, release, close_backend,
     };
+    static const struct og_ping_calls ping_calls = {send_ping, ping_has_returned};
 
     (void)name;
     (void)device;
@@ -256,6 +269,7 @@ struct og_backend *og_fake_open(const char *name, unsigned device, char note[OG_
     struct fake_backend *backend = calloc(1, sizeof(*backend));
     backend->base = (struct og_backend){
         .calls = &calls, .name = "fake", .device = "fake device", .device_is_cpu = true};
+    backend->base.ping = og_fake.ping_ns != 0 ? &ping_calls : NULL;
     og_fake.broken_rules += og_fake.backends++ != 0;
     return &backend->base;
 }

@@ -6,8 +6,8 @@
 
 #include "client/aes_request.h"
 #include "client/bounds.h"
-#include "client/library/cores.h"
 #include "client/lock.h"
+#include "protocol/cores.h"
 #include "protocol/wait.h"
 
 /* Rough costs at 2048 bits. They size runs and teams; results never depend on them. */

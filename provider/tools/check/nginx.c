@@ -1,7 +1,7 @@
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "protocol/cores.h"
 #include "tools/check/findings.h"
 #include "tools/check/nginx_dump.h"
 #include "tools/check/scratch.h"
@@ -126,8 +126,7 @@ static bool loads_module(const struct og_directive *root)
 static void check_blocking_workers(const struct og_directive *root, const struct survey *survey)
 {
     const struct og_directive *setting = og_child(root, "worker_processes");
-    cpu_set_t allowed;
-    long cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+    long cores = og_core_count();
     long workers = og_equal(og_word(setting, 1), "auto") ? cores
                    : setting != NULL                     ? strtol(og_word(setting, 1), NULL, 10)
                                                          : 1;

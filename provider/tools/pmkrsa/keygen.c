@@ -5,7 +5,7 @@
 #include <openssl/pem.h>
 #include <openssl/rsa.h>
 
-#include "client/library/cores.h"
+#include "protocol/cores.h"
 #include "tools/pmkrsa/complain.h"
 #include "tools/pmkrsa/key_set.h"
 #include "tools/pmkrsa/progress.h"

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "client/bounds.h"
-#include "client/library/cores.h"
+#include "protocol/cores.h"
 #include "tools/pmkrsa/complain.h"
 #include "tools/pmkrsa/progress.h"
 

@@ -18,14 +18,16 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from bench_rig import MeasurementError, Record, Rig, Service
+from bench_rig import MeasurementError, Record, Rig, Service, pinned, split_cores
 from figures import describe_host, print_table
+from gpu_neighbour import Neighbour
 from tls_clients import Load, verifying
 from tls_servers import (
     ADMIT_WORKERS,
@@ -36,7 +38,6 @@ from tls_servers import (
     Nginx,
     Python,
     Server,
-    pinned,
 )
 
 SECTIONS = {
@@ -47,6 +48,7 @@ SECTIONS = {
     "light": "the same at a light load, with both servers running at once",
     "apache": "Apache, against the same key without the provider",
     "python": "Python's threaded server, likewise",
+    "shared": "nginx with the module, likewise, beside a PyTorch process that keeps the GPU busy",
 }
 LEAST_BASELINE_BUSY = 0.95
 LEAST_DEVICE_SHARE = 0.8
@@ -60,6 +62,7 @@ class Case:
     provider: bool = False
     must_offload: bool = False
     rate: int = 0
+    shares_gpu: bool = False
 
 
 def read_options() -> argparse.Namespace:
@@ -84,18 +87,6 @@ def read_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def split_cores() -> tuple[list[int], list[int]]:
-    """For the server and for the load, keeping the threads of one physical core together."""
-
-    def first_sibling(core: int) -> int:
-        siblings = Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")
-        return int(siblings.read_text().replace("-", ",").split(",")[0])
-
-    cores = sorted(sorted(os.sched_getaffinity(0)), key=first_sibling)
-    half = len(cores) // 2
-    return cores[:half] or cores, cores[half:]
-
-
 def idle_seconds(cores: list[int]) -> float:
     """The mean over these cores, since boot."""
     rows = {line.split()[0]: line.split() for line in Path("/proc/stat").read_text().splitlines()}
@@ -112,6 +103,7 @@ class Bench:
         self.identities = {key: Identity.make(folder, key) for key in keys}
         self.service = Service(self.rig, options.backend)
         self.service_command = self.service.command + ADMIT_WORKERS
+        self.neighbour: Neighbour | None = None
 
     def start_service(self, wait: str) -> Record:
         self.service.stop()
@@ -131,6 +123,9 @@ class Bench:
             elif section == "tuned":
                 for workers in self.options.workers:
                     yield ecdsa, replace(offloaded, workers=workers * cores)
+            elif section == "shared":
+                shared = replace(offloaded, server=Nginx, shares_gpu=True)
+                yield Case(BlockingNginx, key, cores, shares_gpu=True), shared
             else:
                 stock = {
                     "untuned": Case(BlockingNginx, key, cores),
@@ -140,19 +135,22 @@ class Bench:
                 }[section]
                 yield stock, replace(stock, provider=True)
 
-    def observe(self, server: Server, rate: int) -> Record:
+    def observe(self, server: Server, rate: int, neighbour: Neighbour | None) -> Record:
         connections = self.options.connections * len(self.server_cores)
         with (
+            neighbour.working() if neighbour else nullcontext(),
             Load(server, connections, rate, self.load_cores) as load,
             verifying(server, 1 if rate else 0.02) as visits,
         ):
             time.sleep(self.options.warm_up)
             failures = load.period()["failures"]
+            products = neighbour.products() if neighbour else 0
             first, began = self.rig.status(), time.monotonic()
             idle = idle_seconds(self.server_cores), idle_seconds(self.load_cores)
             failures += load.period()["failures"]
             time.sleep(self.options.light_seconds if rate else self.options.seconds)
             last, elapsed = self.rig.status(), time.monotonic() - began
+            products = neighbour.products() - products if neighbour else 0
             server_idle = idle_seconds(self.server_cores) - idle[0]
             load_idle = idle_seconds(self.load_cores) - idle[1]
             period = load.period()
@@ -170,17 +168,19 @@ class Bench:
             "load_busy": 1 - load_idle / elapsed,
             "verified": visits.verified,
             "failures": failures + period["failures"] + len(visits.errors),
-        }
+        } | ({"neighbour_per_second": products / elapsed} if neighbour else {})
 
     def measure(self, case: Case) -> Record:
         offload = self.options.offload if case.provider else ""
         row: Record = {"key": case.key, "offload": offload or "-", "workers": case.workers}
         identity = self.identities[case.key]
         try:
+            if case.shares_gpu:
+                self.neighbour = self.neighbour or Neighbour()
             with case.server(
                 self.rig, identity, offload, case.workers, self.server_cores
             ) as server:
-                row |= self.observe(server, case.rate)
+                row |= self.observe(server, case.rate, self.neighbour if case.shares_gpu else None)
             if case.rate and not case.provider:
                 # The counters meanwhile are those of the other server.
                 del row["on_device"], row["batch"]
@@ -207,6 +207,9 @@ class Bench:
             for reference, row in zip(runs[baseline], runs[case], strict=True):
                 if "per_second" in row:
                     row["share"] = row["per_second"] / reference.get("per_second", math.nan)
+                if "neighbour_per_second" in row:
+                    alone = reference.get("neighbour_per_second", math.nan)
+                    row["neighbour_keeps"] = row["neighbour_per_second"] / alone
         typical = {case: summarise(rows) for case, rows in runs.items()}
         return {
             name: [typical[case] for case in dict.fromkeys(chain(*pairs[name]))] for name in names
@@ -272,6 +275,8 @@ def main() -> int:
             sys.exit(f"tls_figures.py: {error}")
         finally:
             bench.service.stop()
+            if bench.neighbour:
+                bench.neighbour.end()
 
 
 if __name__ == "__main__":

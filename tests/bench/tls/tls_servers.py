@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
-from bench_rig import MeasurementError, Rig
+from bench_rig import MeasurementError, Rig, pinned
 
 CONF = Path(__file__).resolve().parents[3] / "conf"
 IS_ROOT = os.geteuid() == 0
@@ -50,12 +50,6 @@ def free_ports(count: int) -> list[int]:
     for holder in holders:
         holder.close()
     return ports
-
-
-def pinned(cores: Iterable[int]) -> list[str]:
-    """The start of a command line that keeps a program on these cores, if any are given."""
-    numbers = ",".join(map(str, cores))
-    return ["taskset", "-c", numbers] if numbers else []
 
 
 def process_fields(pid: int) -> list[str]:

@@ -24,7 +24,7 @@
 
 enum {
     STARTER_STACK_BYTES = 128 * 1024,
-    MOST_VARIABLES = 4,
+    MOST_VARIABLES = 5,
 };
 
 /* On the heap, because the caller may be on an async job's small stack. */
@@ -33,6 +33,7 @@ struct launch {
     char program[PATH_MAX];
     char socket[PATH_MAX];
     char home[PATH_MAX];
+    char starter[sizeof(OG_STARTER_VARIABLE "=4294967295")];
     char *arguments[8];
     char *environment[MOST_VARIABLES + 1];
     posix_spawn_file_actions_t actions;
@@ -127,6 +128,9 @@ static void choose_environment(struct launch *launch)
     size_t count = 0;
 
     launch->environment[count++] = "PATH=/usr/local/bin:/usr/bin:/bin";
+    snprintf(launch->starter, sizeof(launch->starter), OG_STARTER_VARIABLE "=%u",
+             (unsigned)getpid());
+    launch->environment[count++] = launch->starter;
     memcpy(launch->home, home, sizeof(home));
     if (og_home_directory(launch->home + strlen(home), sizeof(launch->home) - strlen(home)))
         launch->environment[count++] = launch->home;

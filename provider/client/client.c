@@ -6,6 +6,7 @@
 #include <sys/auxv.h>
 
 #include "client/lock.h"
+#include "client/process.h"
 #include "client/sandbox.h"
 #include "client/state.h"
 #include "protocol/wait.h"
@@ -34,11 +35,13 @@ static void read_surroundings(struct og_client *client)
 {
     int hosts_errno = errno;
     int cancel_state = og_hold_cancellation();
+    const struct og_settings *settings = &client->settings;
+    const bool may_offload = settings->offload != OG_OFFLOAD_NEVER;
 
-    if (!client->settings.offload_was_requested)
-        og_sandbox_inspect();
-    if (getauxval(AT_EUID) == 0)
-        og_trust_look_up(&client->trust, client->settings.service_user);
+    if ((may_offload && settings->offload_was_requested) || !og_sandbox_inspect(settings))
+        og_watch_forks_cheaply();
+    if (may_offload && getauxval(AT_EUID) == 0)
+        og_trust_look_up(&client->trust, settings->service_user);
     og_restore_cancellation(cancel_state);
     errno = hosts_errno;
 }
@@ -52,8 +55,7 @@ struct og_client *og_client_new(const struct og_settings *settings)
     memset(client, 0, sizeof(*client));
     client->settings = *settings;
     client->references = 1;
-    if (settings->offload != OG_OFFLOAD_NEVER)
-        read_surroundings(client);
+    read_surroundings(client);
 
     og_lock();
     client->next = clients;

@@ -265,7 +265,7 @@ struct og_readiness og_link_check(struct og_link *link, const struct og_settings
                                   struct og_trust *trust, uint64_t now_ns)
 {
     if (og_sandbox_forbids(settings->offload_was_requested))
-        return not_ready(OG_CPU_SANDBOXED);
+        return not_ready(og_sandbox_saw_no_device() ? OG_CPU_NO_DEVICE : OG_CPU_SANDBOXED);
     if (link->dialling)
         return (struct og_readiness){OG_READY_SOON, OG_CPU_NO_SERVICE};
     /* This ends: each failure but the first puts the next dial in the future. */

@@ -1,6 +1,5 @@
 #include "client/process.h"
 
-#include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -20,25 +19,11 @@ struct marks {
 };
 
 static struct marks inherited_marks;
-static struct marks *marks = &inherited_marks;
+static struct marks *_Atomic current_marks = &inherited_marks;
 /* Written before `ready`. */
 static unsigned generation;
 
-/* At load, while the host still allows the system calls that loading takes. */
-__attribute__((constructor)) static void map_marks(void)
-{
-    int hosts_errno = errno;
-    struct marks *page =
-        mmap(NULL, sizeof(*page), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-    if (page != MAP_FAILED && madvise(page, sizeof(*page), MADV_WIPEONFORK) == 0)
-        marks = page;
-    else if (page != MAP_FAILED)
-        munmap(page, sizeof(*page));
-    errno = hosts_errno;
-}
-
-__attribute__((noinline)) static void start_afresh(pid_t process)
+__attribute__((noinline)) static void start_afresh(struct marks *marks, pid_t process)
 {
     if (atomic_exchange(&marks->claimed, process) == process) {
         /* The first thread takes microseconds, and makes no system call. */
@@ -55,9 +40,28 @@ __attribute__((noinline)) static void start_afresh(pid_t process)
 
 unsigned og_generation(void)
 {
+    struct marks *marks = current_marks;
     pid_t process = marks == &inherited_marks ? getpid() : THIS_PROCESS;
 
     if (atomic_load_explicit(&marks->ready, memory_order_acquire) != process)
-        start_afresh(process);
+        start_afresh(marks, process);
     return generation;
+}
+
+void og_watch_forks_cheaply(void)
+{
+    struct marks *inherited = &inherited_marks;
+
+    if (current_marks != inherited)
+        return;
+    struct marks *page =
+        mmap(NULL, sizeof(*page), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return;
+    /* The page says that the state is this process's, so that must be true first. */
+    og_generation();
+    page->claimed = page->ready = THIS_PROCESS;
+    if (madvise(page, sizeof(*page), MADV_WIPEONFORK) != 0 ||
+        !atomic_compare_exchange_strong(&current_marks, &inherited, page))
+        munmap(page, sizeof(*page));
 }

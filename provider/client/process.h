@@ -15,4 +15,10 @@
  */
 unsigned og_generation(void);
 
+/*
+ * Has the kernel mark each child, which spares every later og_generation a call to getpid. Takes
+ * mmap and madvise, which a sandbox may forbid.
+ */
+void og_watch_forks_cheaply(void);
+
 #endif

@@ -7,13 +7,21 @@
 
 #include <stdbool.h>
 
-/*
- * While the provider loads, when files may be read: notes a filter that is there already, which
- * then costs the host no system call at all.
- */
-void og_sandbox_inspect(void);
+#include "client/settings.h"
 
-/* Whether the calling thread must make no system call for offload. At most it calls prctl. */
+/*
+ * While the provider loads, when files may be read. Notes whether a filter is there already, which
+ * it returns, and whether this machine shows any sign of a GPU or a service.
+ */
+bool og_sandbox_inspect(const struct og_settings *settings);
+
+/*
+ * Whether the calling thread must make no system call for offload. To learn of a later filter it
+ * calls prctl, but only where offload might follow: some filters kill even for that.
+ */
 bool og_sandbox_forbids(bool offload_was_requested);
+
+/* Whether that is for want of anything to offload to. */
+bool og_sandbox_saw_no_device(void);
 
 #endif

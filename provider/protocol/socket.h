@@ -13,6 +13,8 @@
 /* Only root can create it. An abstract name is open to all who share the network namespace. */
 #define OG_SYSTEM_DIRECTORY "/run/ossl-gpu"
 #define OG_SYSTEM_SOCKET OG_SYSTEM_DIRECTORY "/socket"
+/* In the environment of a service that a program starts: that program's process id. */
+#define OG_STARTER_VARIABLE "OSSL_GPU_STARTED_BY"
 
 enum {
     OG_SOCKET_PATH_BYTES = sizeof(((struct sockaddr_un *)0)->sun_path),

@@ -165,6 +165,14 @@ static bool is_stopping(struct og_device *device)
     return stopping;
 }
 
+static bool is_closing(struct og_device *device)
+{
+    pthread_mutex_lock(&device->lock);
+    bool closing = device->closing;
+    pthread_mutex_unlock(&device->lock);
+    return closing;
+}
+
 static void unload_all(struct og_device *device, struct og_backend *backend)
 {
     struct og_key_job *job = LIST_FIRST(&device->residents);
@@ -231,6 +239,11 @@ static bool open_backend(struct og_device *device, struct og_device_news *news)
     return result == OG_SELF_TEST_PASSED || result == OG_SELF_TEST_TROUBLE;
 }
 
+static uint64_t doubled(uint64_t delay_ns)
+{
+    return 2 * delay_ns < LONGEST_RETRY_NS ? 2 * delay_ns : LONGEST_RETRY_NS;
+}
+
 static void wait_to_retry(struct og_device *device, struct og_device_news *news, bool ever)
 {
     struct og_retries *retries = &device->retries;
@@ -239,7 +252,7 @@ static void wait_to_retry(struct og_device *device, struct og_device_news *news,
     news->state = OG_SERVICE_NO_DEVICE;
     announce(device, news);
     do_jobs(device, NULL, ever ? og_now_ns() + delay_ns : OG_NO_DEADLINE);
-    retries->delay_ns = 2 * delay_ns < LONGEST_RETRY_NS ? 2 * delay_ns : LONGEST_RETRY_NS;
+    retries->delay_ns = doubled(delay_ns);
 }
 
 /*
@@ -259,6 +272,30 @@ static void give_up_process(struct og_device *device, struct og_device_news *new
     news->restart_at_ns = og_now_ns();
     announce(device, news);
     do_jobs(device, NULL, OG_NO_DEADLINE);
+}
+
+/* Serves with the backend that stands in for CUDA, and has the process replaced once CUDA starts.
+ */
+static void serve_until_cuda_starts(struct og_device *device, struct og_device_news *news)
+{
+    struct og_service_options cuda = device->options;
+
+    cuda.backend = "cuda";
+    for (uint64_t delay_ns = cuda.first_retry_ns;; delay_ns = doubled(delay_ns)) {
+        do_jobs(device, news->backend, og_now_ns() + delay_ns);
+        bool opens = !is_closing(device) && cuda.opens_in_new_process(&cuda);
+
+        pthread_mutex_lock(&device->lock);
+        bool closing = device->closing;
+        if (opens && !closing) {
+            device->news.restart_at_ns = og_now_ns();
+            device->news_is_unread = true;
+            eventfd_write(device->event, 1);
+        }
+        pthread_mutex_unlock(&device->lock);
+        if (opens || closing)
+            return;
+    }
 }
 
 static void *run(void *argument)
@@ -282,6 +319,8 @@ static void *run(void *argument)
         }
         has_served = true;
         announce(device, &news);
+        if (device->options.cuda_failed_to_start != NULL && device->options.cuda_failed_to_start())
+            serve_until_cuda_starts(device, &news);
         do_jobs(device, backend, OG_NO_DEADLINE);
         close_backend(device, backend, &news);
 

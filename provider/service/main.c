@@ -211,7 +211,10 @@ int main(int count, char **arguments)
     options.listeners = &listeners;
     options.history = &history;
     options.opens_in_new_process = og_opens_in_new_process;
+    options.cuda_failed_to_start = og_backend_needs_new_process;
     options.own_pid = getpid();
+    const char *starter = secure_getenv(OG_STARTER_VARIABLE);
+    options.starter_pid = starter != NULL ? (pid_t)strtol(starter, NULL, 10) : 0;
     enum og_arguments_result parsed = og_arguments_read(count, arguments, &options, &names);
     if (parsed != OG_ARGUMENTS_RUN)
         return parsed == OG_ARGUMENTS_ANSWERED ? EXIT_SUCCESS : EXIT_USAGE;

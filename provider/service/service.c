@@ -143,7 +143,7 @@ static enum og_service_end probe(const struct og_service_options *options)
 
 enum og_service_end og_service_run(const struct og_service_options *options)
 {
-    struct og_service service = {.options = options};
+    struct og_service service = {.options = options, .first_turned_away = options->starter_pid};
     struct og_history *history =
         options->history != NULL ? options->history : &(struct og_history){0};
     enum og_service_end end = OG_END_FAILED;

@@ -47,9 +47,12 @@ struct og_service_options {
      * itself.
      */
     bool (*opens_in_new_process)(const struct og_service_options *options);
+    /* Asked on the thread that opened a backend: whether only such a failure ruled out CUDA. */
+    bool (*cuda_failed_to_start)(void);
     bool only_probes; /* opens and closes the device, and serves nobody */
     /* A kernel that names this process as a peer cannot tell who is. 0 where clients share it. */
     pid_t own_pid;
+    pid_t starter_pid;   /* of the program that started it on demand; or 0 */
     int stop_descriptor; /* the service stops when this becomes readable */
     FILE *log;           /* NULL: silent */
 };

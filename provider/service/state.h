@@ -64,7 +64,7 @@ struct og_service {
     struct og_closer closer;
     int owners; /* an epoll descriptor, readable when a client's process has ended */
     uint64_t patrol_ns;
-    pid_t first_turned_away; /* for want of a device; or 0 */
+    pid_t first_turned_away; /* for want of a device, or else its starter; or 0 */
     bool gives_way;          /* to a service that another program will start */
 
     struct og_connection_list connections[OG_CONNECTION_STAGES]; /* oldest first */

@@ -58,6 +58,16 @@ def test_keygen_fills_empty_files_and_replaces_others_by_force(pmkrsa, tmp_path)
         assert pmkrsa(f"decrypt --key {private}", pmkrsa(f"encrypt --key {public}", b"a")) == b"a"
 
 
+@pytest.mark.parametrize("name", ["/dev/fd/3", "/proc/self/fd/4", "/dev/fd/5"])
+def test_a_closed_descriptor_never_means_one_of_its_own_files(pmkrsa, name):
+    for command in (
+        f"encrypt --key public.pem --in {name} --out new",
+        f"encrypt --key public.pem --in private.pem --out {name}",
+        f"{KEYGEN} --out new --pubout {name}",
+    ):
+        assert f"{name} is not an open descriptor" in pmkrsa.refusal(command)
+
+
 def has_opened(descriptor, folder):
     with suppress(FileNotFoundError):
         return descriptor.readlink().is_relative_to(folder)

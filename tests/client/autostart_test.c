@@ -111,6 +111,7 @@ static void the_service_inherits_nothing_and_the_host_notices_nothing(void)
     CU_ASSERT(strstr(record, "\nstdout /dev/null\n") && strstr(record, "\nown session\n"));
     CU_ASSERT(strstr(record, "\nCUDA_VISIBLE_DEVICES=3\n") && strstr(record, "\nPWD=/\n"));
     CU_ASSERT_PTR_NOT_NULL(strstr(record, "\nown limits\n"));
+    CU_ASSERT_PTR_NOT_NULL(strstr(record, "\n" OG_STARTER_VARIABLE "="));
     CU_ASSERT(!strstr(record, "HOSTS_SECRET") && !strstr(record, "\n77\n"));
     /* The C library keeps its two private signals ignored. */
     const char *ignored = strstr(record, "SigIgn:");

@@ -15,6 +15,7 @@ static const int offloads_calls[] = {
 };
 
 static struct og_rig rig;
+static char empty_folder[] = "/tmp/og-sandbox-XXXXXX";
 
 static void start_unrequested(void)
 {
@@ -122,7 +123,7 @@ static void a_filter_may_come_after_offload_has_begun(void)
 
 static bool load_where_even_asking_kills(struct og_rig *host)
 {
-    static const int calls[] = {SYS_prctl, SYS_socket};
+    static const int calls[] = {SYS_prctl, SYS_socket, SYS_madvise};
 
     if (!og_forbid(calls, OG_COUNT(calls)))
         return false;
@@ -134,6 +135,30 @@ static void a_filter_from_before_loading_is_not_even_asked_about(void)
 {
     start_unrequested();
     CU_ASSERT(og_holds_in_child(load_where_even_asking_kills, &rig));
+    og_rig_close(&rig);
+}
+
+static bool work_on_a_machine_with_nothing_to_offload_to(struct og_rig *host)
+{
+    static const int calls[] = {SYS_prctl, SYS_socket};
+
+    host->settings.socket[0] = '\0';
+    /* An empty root shows neither a GPU nor a service. */
+    if (chroot(empty_folder) != 0)
+        return false;
+    og_rig_open(host);
+    return leave_at_once(og_forbid(calls, OG_COUNT(calls)) &&
+                         og_rig_falls_back(host, OG_CPU_NO_DEVICE));
+}
+
+static void with_no_gpu_or_service_a_later_filter_is_not_asked_about(void)
+{
+    if (!og_test_root_or_skip() || is_filtered())
+        return;
+    start_unrequested();
+    CU_ASSERT_FATAL(mkdtemp(empty_folder) != NULL);
+    CU_ASSERT(og_holds_in_child(work_on_a_machine_with_nothing_to_offload_to, &rig));
+    rmdir(empty_folder);
     og_rig_close(&rig);
 }
 
@@ -163,11 +188,13 @@ static void setting_offload_or_socket_overrides_the_caution(void)
 int main(void)
 {
     static const struct og_test tests[] = {
+        /* These two come first, while this process has not loaded a client. */
+        OG_TEST(a_filter_from_before_loading_is_not_even_asked_about),
+        OG_TEST(with_no_gpu_or_service_a_later_filter_is_not_asked_about),
         OG_TEST(a_small_load_makes_no_system_call),
         OG_TEST(a_load_under_a_filter_tries_no_socket),
         OG_TEST(a_sandboxed_child_leaves_its_parents_connection_alone),
         OG_TEST(a_filter_may_come_after_offload_has_begun),
-        OG_TEST(a_filter_from_before_loading_is_not_even_asked_about),
         OG_TEST(setting_offload_or_socket_overrides_the_caution),
     };
 

@@ -56,6 +56,53 @@ static void a_missing_device_is_retried_at_growing_intervals(void)
               NULL);
 }
 
+static _Atomic int cuda_probes;
+static _Atomic bool cuda_starts;
+
+static bool probe_cuda(const struct og_service_options *options)
+{
+    cuda_probes += strcmp(options->backend, "cuda") == 0;
+    return cuda_starts;
+}
+
+static bool yes(void)
+{
+    return true;
+}
+
+static void a_stand_in_for_cuda_serves_until_cuda_starts(void)
+{
+    struct og_peer peer;
+
+    og_rig_prepare();
+    og_rig.options.cuda_failed_to_start = yes;
+    og_rig.options.opens_in_new_process = probe_cuda;
+    start_with(&peer, 1);
+    for (uint64_t end_ns = og_now_ns() + OG_PATIENCE_NS; cuda_probes < 2 && og_now_ns() < end_ns;)
+        usleep(1000);
+    CU_ASSERT(cuda_probes >= 2 && og_peer_call(&peer, usual_key) == OG_ANSWER_GOOD);
+    cuda_starts = true;
+    CU_ASSERT(og_peer_await_hang_up(&peer));
+    og_rig_stop();
+    CU_ASSERT(og_rig.end == OG_END_RESTART);
+    og_peer_close(&peer);
+}
+
+static void a_service_without_a_device_gives_way_to_all_but_its_starter(void)
+{
+    for (int is_ours = 0; is_ours <= 1; is_ours++) {
+        struct og_peer peer;
+
+        og_rig_prepare();
+        og_rig.options.idle_exit_ns = OG_PATIENCE_NS;
+        og_rig.options.starter_pid = is_ours ? getpid() : getppid();
+        og_fake.missing = true;
+        CU_ASSERT_FATAL(og_rig_start(OG_SERVICE_NO_DEVICE));
+        CU_ASSERT((og_peer_open(&peer, og_rig.socket) == OG_WELCOME_ACCEPTED) == is_ours);
+        finish_with(&peer, 1);
+    }
+}
+
 static void a_wrong_known_answer_sets_the_device_aside(void)
 {
     og_rig_prepare();
@@ -171,6 +218,8 @@ int main(void)
     static const struct og_test tests[] = {
         OG_TEST(clients_are_welcome_while_the_device_opens),
         OG_TEST(a_missing_device_is_retried_at_growing_intervals),
+        OG_TEST(a_stand_in_for_cuda_serves_until_cuda_starts),
+        OG_TEST(a_service_without_a_device_gives_way_to_all_but_its_starter),
         OG_TEST(a_wrong_known_answer_sets_the_device_aside),
         OG_TEST(a_batch_that_fails_in_the_known_answer_test_does_not),
         OG_TEST(room_that_comes_without_a_release_is_found),

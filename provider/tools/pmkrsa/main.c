@@ -149,6 +149,16 @@ static int convert(const char *const values[OPTIONS], bool encrypts)
     return good ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+/* Asked before anything is opened: /dev/fd/3 would otherwise come to mean one of our own files. */
+static bool names_no_closed_descriptor(const char *path)
+{
+    char target[PATH_MAX];
+    bool is_descriptor = false;
+
+    return path == NULL || !og_follow_links(path, target, &is_descriptor) || !is_descriptor ||
+           access(target, F_OK) == 0 || og_complain("%s is not an open descriptor", path);
+}
+
 static int run(int argc, char **argv)
 {
     const char *values[OPTIONS] = {[KEYS] = "16", [BITS] = "2048", [KEY] = "", [IN] = "-"};
@@ -165,6 +175,9 @@ static int run(int argc, char **argv)
     }
     if (!read_options(argc, argv, generates, values))
         return EXIT_USAGE;
+    for (enum option_name name = PUBOUT; name <= IN; name++)
+        if (!names_no_closed_descriptor(values[name]))
+            return EXIT_FAILURE;
     return generates ? generate(values) : convert(values, encrypts);
 }
 

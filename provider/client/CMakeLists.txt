@@ -1,12 +1,12 @@
 add_library(og_client STATIC
-    autostart.c blocking.c client.c connection.c counters.c descriptor.c dial.c host_survey.c key.c
-    link.c load_meter.c lock.c offload.c pausing.c pending.c process.c route.c sandbox.c
-    settings.c sleepers.c status_query.c trust.c waker.c
-    aes_request.c keystream.c ring.c shared_memory.c stream.c xor.c)
+    client.c cnf_sections.c counters.c settings.c
+    aes/keystream.c aes/keystream_buffer.c aes/stream.c aes/xor.c
+    async/pausing.c async/sleepers.c async/waker.c
+    host/descriptor.c host/lock.c host/process.c host/sandbox.c host/survey.c
+    policy/load_meter.c policy/offload.c policy/route.c
+    request/aes_request.c request/blocking.c request/pending.c request/remote_key.c
+    transport/autostart.c transport/connection.c transport/dial.c transport/link.c
+    transport/shared_memory.c transport/status_query.c transport/trust.c)
 target_compile_definitions(og_client PRIVATE
     OG_BIN_DIR="${CMAKE_INSTALL_FULL_BINDIR}" OG_SBIN_DIR="${CMAKE_INSTALL_FULL_SBINDIR}")
 target_link_libraries(og_client PUBLIC og_protocol OpenSSL::Crypto)
-
-target_sources(og_client PRIVATE cnf_sections.c)
-
-add_subdirectory(library)

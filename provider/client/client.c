@@ -5,11 +5,11 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "client/lock.h"
-#include "client/process.h"
-#include "client/sandbox.h"
+#include "base/wait.h"
+#include "client/host/lock.h"
+#include "client/host/process.h"
+#include "client/host/sandbox.h"
 #include "client/state.h"
-#include "protocol/wait.h"
 
 #define REPORT_INTERVAL_NS (50 * OG_NS_PER_MS)
 

@@ -2,12 +2,12 @@
 #ifndef OG_CLIENT_STATE_H
 #define OG_CLIENT_STATE_H
 
+#include "client/aes/keystream_buffer.h"
 #include "client/client.h"
 #include "client/counters.h"
-#include "client/link.h"
-#include "client/load_meter.h"
-#include "client/ring.h"
-#include "client/route.h"
+#include "client/policy/load_meter.h"
+#include "client/policy/route.h"
+#include "client/transport/link.h"
 
 enum {
     OG_WORK_KINDS = OG_OPERATIONS * OG_SIZE_BUCKETS,

@@ -8,7 +8,7 @@
 #include "openssl/offers.h"
 #include "openssl/read_settings.h"
 #include "openssl/report.h"
-#include "openssl/rsa_method.h"
+#include "openssl/rsa/method.h"
 
 /* Has OpenSSL ask again at its next search. */
 static const OSSL_ALGORITHM *nothing_for_now(int *no_cache)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "openssl/algorithm.h"
-#include "openssl/rsa_keymgmt.h"
+#include "openssl/rsa/keymgmt.h"
 #include "openssl/upcalls.h"
 
 #define BY_NAME "provider=gpu"

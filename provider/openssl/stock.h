@@ -9,7 +9,7 @@
 
 #include <openssl/core_dispatch.h>
 
-#include "openssl/cipher.h"
+#include "openssl/aes/cipher.h"
 #include "openssl/instance.h"
 #include "openssl/neighbours.h"
 

@@ -6,7 +6,7 @@
 #include <openssl/err.h>
 #include <openssl/params.h>
 
-#include "openssl/rsa_keymgmt.h"
+#include "openssl/rsa/keymgmt.h"
 #include "openssl/upcalls.h"
 
 enum {

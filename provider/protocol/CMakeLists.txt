@@ -1,1 +1,2 @@
-add_library(og_protocol STATIC cores.c names.c socket.c wait.c)
+add_library(og_protocol STATIC names.c socket.c)
+target_link_libraries(og_protocol PUBLIC og_base)

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/wait.h"
 #include "protocol/socket.h"
-#include "protocol/wait.h"
-#include "service/delivery.h"
-#include "service/log.h"
+#include "service/schedule/delivery.h"
+#include "service/status/log.h"
 
 static const char usage[] =
     "Usage: ossl-gpud [OPTION]...\n"

@@ -6,13 +6,13 @@
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 
+#include "base/wait.h"
 #include "protocol/names.h"
-#include "protocol/wait.h"
-#include "service/connections.h"
-#include "service/departures.h"
-#include "service/log.h"
-#include "service/rings.h"
-#include "service/scheduler.h"
+#include "service/peers/connections.h"
+#include "service/peers/departures.h"
+#include "service/peers/request_ring.h"
+#include "service/schedule/scheduler.h"
+#include "service/status/log.h"
 
 /* While busy: how often sockets are looked at, and predictions renewed. */
 #define EVENTS_NS (10 * OG_NS_PER_US)

@@ -15,8 +15,8 @@
 
 #include "protocol/socket.h"
 #include "service/arguments.h"
-#include "service/log.h"
 #include "service/restart.h"
+#include "service/status/log.h"
 
 enum {
     EXIT_USAGE = 2,

@@ -8,13 +8,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/cores.h"
+#include "base/wait.h"
 #include "kernels/common/secret_memory.h"
-#include "protocol/cores.h"
-#include "protocol/wait.h"
-#include "service/connections.h"
-#include "service/log.h"
 #include "service/loop.h"
-#include "service/scheduler.h"
+#include "service/peers/connections.h"
+#include "service/schedule/scheduler.h"
+#include "service/status/log.h"
 
 enum {
     MAX_WAKERS = 262144,

@@ -8,8 +8,8 @@
 #include <sys/types.h>
 
 #include "kernels/backend.h"
-#include "service/history.h"
-#include "service/listener.h"
+#include "service/peers/listener.h"
+#include "service/status/history.h"
 
 enum {
     OG_SERVICE_MAX_GROUPS = 16,

@@ -2,16 +2,16 @@
 #ifndef OG_SERVICE_STATE_H
 #define OG_SERVICE_STATE_H
 
-#include "service/access.h"
-#include "service/aes_scheduler.h"
-#include "service/closer.h"
-#include "service/crowding.h"
-#include "service/doze.h"
-#include "service/forecast.h"
-#include "service/keys.h"
-#include "service/memories.h"
-#include "service/sharing.h"
-#include "service/wakers.h"
+#include "service/device/keys.h"
+#include "service/device/memories.h"
+#include "service/peers/access.h"
+#include "service/peers/closer.h"
+#include "service/peers/wakers.h"
+#include "service/schedule/aes_scheduler.h"
+#include "service/schedule/crowding.h"
+#include "service/schedule/doze.h"
+#include "service/schedule/forecast.h"
+#include "service/schedule/sharing.h"
 
 enum og_connection_stage {
     OG_CONNECTION_GREETING,

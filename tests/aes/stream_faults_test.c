@@ -1,7 +1,7 @@
 /* Streams through gpu.so over a device that misbehaves. Every byte is compared with OpenSSL's. */
 #include <string.h>
 
-#include "client/ring.h"
+#include "client/aes/keystream_buffer.h"
 #include "tests/aes/fake_aes.h"
 #include "tests/aes/twin.h"
 

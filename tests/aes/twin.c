@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "protocol/counter.h"
+#include "base/counter.h"
 
 enum {
     SLACK_BYTES = 128,

@@ -3,8 +3,8 @@
 
 #include <openssl/bn.h>
 
-#include "client/xor.h"
-#include "protocol/counter.h"
+#include "base/counter.h"
+#include "client/aes/xor.h"
 #include "tests/support/suite.h"
 
 enum {

@@ -32,7 +32,7 @@ add_subdirectory(tls)
 
 set(tools ${PROJECT_SOURCE_DIR}/provider/tools)
 og_add_test(bench_judging
-    SOURCES judging_test.c pool.c ${tools}/bench_keys.c ${tools}/bench_options.c)
+    SOURCES judging_test.c pool.c ${tools}/bench/keys.c ${tools}/bench/options.c)
 
 # The system's openssl cannot load a module that was built with sanitizers.
 if(OSSL_GPU_SANITIZE)

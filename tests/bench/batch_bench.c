@@ -5,7 +5,7 @@
 
 #include <osslgpu.h>
 
-#include "protocol/wait.h"
+#include "base/wait.h"
 #include "tests/support/keys.h"
 #include "tests/support/suite.h"
 

@@ -4,8 +4,8 @@
 
 #include "tests/bench/pool.h"
 #include "tests/support/suite.h"
-#include "tools/bench_histogram.h"
-#include "tools/bench_keys.h"
+#include "tools/bench/histogram.h"
+#include "tools/bench/keys.h"
 
 static void percentiles_are_at_most_one_percent_high(void)
 {

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "protocol/wait.h"
+#include "base/wait.h"
 #include "tests/provider/harness.h"
 
 enum {

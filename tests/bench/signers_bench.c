@@ -11,7 +11,7 @@
 
 #include <openssl/sha.h>
 
-#include "protocol/wait.h"
+#include "base/wait.h"
 #include "tests/provider/harness.h"
 
 #define OTHER_WORK_NS (50 * OG_NS_PER_US)

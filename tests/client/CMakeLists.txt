@@ -1,5 +1,5 @@
 add_library(og_client_rig STATIC
-    fake_service.c filter.c rig.c ${PROJECT_SOURCE_DIR}/provider/openssl/async_pause.c)
+    fake_service.c filter.c rig.c ${PROJECT_SOURCE_DIR}/provider/openssl/rsa/async_pause.c)
 target_link_libraries(og_client_rig PUBLIC og_client og_test_support)
 
 foreach(name settings route faults host fork sandbox async device autostart)

@@ -19,7 +19,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/autostart.h"
+#include "client/transport/autostart.h"
 #include "tests/client/rig.h"
 #include "tests/support/service.h"
 

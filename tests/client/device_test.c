@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/status_query.h"
+#include "client/transport/status_query.h"
 #include "tests/client/rig.h"
 #include "tests/support/keys.h"
 #include "tests/support/service.h"

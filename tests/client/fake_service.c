@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "protocol/wait.h"
+#include "base/wait.h"
 #include "tests/support/service.h"
 
 enum {

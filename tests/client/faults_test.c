@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "client/state.h"
-#include "client/status_query.h"
+#include "client/transport/status_query.h"
 #include "tests/client/rig.h"
 #include "tests/support/keys.h"
 

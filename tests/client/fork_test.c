@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/lock.h"
+#include "client/host/lock.h"
 #include "tests/client/filter.h"
 #include "tests/client/rig.h"
 

@@ -12,7 +12,7 @@
 
 #include <openssl/err.h>
 
-#include "openssl/async_pause.h"
+#include "openssl/rsa/async_pause.h"
 #include "tests/support/keys.h"
 
 #define PATIENCE_NS (10 * OG_NS_PER_S)

@@ -4,8 +4,8 @@
 
 #include <openssl/async.h>
 
+#include "base/wait.h"
 #include "client/client.h"
-#include "protocol/wait.h"
 #include "tests/client/fake_service.h"
 #include "tests/support/suite.h"
 

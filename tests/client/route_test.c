@@ -1,9 +1,9 @@
 /* The decision, driven by a simulated clock. */
 #include <stdio.h>
 
-#include "client/load_meter.h"
-#include "client/route.h"
-#include "protocol/wait.h"
+#include "base/wait.h"
+#include "client/policy/load_meter.h"
+#include "client/policy/route.h"
 #include "tests/support/suite.h"
 
 #define US OG_NS_PER_US

@@ -14,7 +14,7 @@
 
 #include <openssl/async.h>
 
-#include "protocol/wait.h"
+#include "base/wait.h"
 #include "tests/provider/operation.h"
 #include "tests/support/keys.h"
 

@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "protocol/wait.h"
+#include "base/wait.h"
 #include "tests/faults/callers.h"
 #include "tests/faults/faults.h"
 #include "tests/faults/search.h"

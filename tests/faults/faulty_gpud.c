@@ -8,8 +8,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/wait.h"
 #include "kernels/aes_backend.h"
-#include "protocol/wait.h"
 #include "service/service.h"
 #include "tests/faults/faults.h"
 #include "tests/support/keys.h"

@@ -10,7 +10,7 @@
 
 #include <openssl/rsa.h>
 
-#include "protocol/wait.h"
+#include "base/wait.h"
 #include "tests/provider/operation.h"
 #include "tests/support/service.h"
 

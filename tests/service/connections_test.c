@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "service/connections.h"
+#include "service/peers/connections.h"
 #include "tests/service/fixture.h"
 
 enum {

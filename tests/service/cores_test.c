@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "protocol/cores.h"
+#include "base/cores.h"
 #include "tests/support/suite.h"
 
 struct file {

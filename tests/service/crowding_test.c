@@ -1,5 +1,5 @@
 /* When the service stops spinning, and when it tells clients that they outnumber the cores. */
-#include "protocol/wait.h"
+#include "base/wait.h"
 #include "service/state.h"
 #include "tests/support/suite.h"
 

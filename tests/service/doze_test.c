@@ -1,8 +1,8 @@
 /* When the service sleeps through an operation, and when it wakes. Time is simulated. */
 #include <string.h>
 
-#include "protocol/wait.h"
-#include "service/rings.h"
+#include "base/wait.h"
+#include "service/peers/request_ring.h"
 #include "tests/support/suite.h"
 
 #define US OG_NS_PER_US

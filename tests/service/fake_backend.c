@@ -7,7 +7,7 @@
 #include <openssl/bn.h>
 #include <openssl/rsa.h>
 
-#include "protocol/wait.h"
+#include "base/wait.h"
 
 enum {
     CLASS_BYTES = OG_BACKEND_NUMBER_BYTES / OG_BACKEND_SIZE_CLASSES,

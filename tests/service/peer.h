@@ -2,8 +2,8 @@
 #ifndef OG_TESTS_PEER_H
 #define OG_TESTS_PEER_H
 
+#include "base/wait.h"
 #include "protocol/socket.h"
-#include "protocol/wait.h"
 #include "tests/service/fake_backend.h"
 
 #define OG_PATIENCE_NS (60 * OG_NS_PER_S)

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "protocol/wait.h"
+#include "base/wait.h"
 
 #define PATIENCE_NS (120 * OG_NS_PER_S)
 

@@ -1,7 +1,7 @@
 /* Keystream jobs, from launch to done. Group 0 has the key of zeros, and group 1 random ones. */
 #include <string.h>
 
-#include "protocol/wait.h"
+#include "base/wait.h"
 #include "tests/kernels/aes_rig.h"
 #include "tests/support/suite.h"
 #include "tests/timing/experiment.h"

@@ -6,7 +6,7 @@
 
 #include <openssl/rsa.h>
 
-#include "protocol/wait.h"
+#include "base/wait.h"
 #include "tests/provider/harness.h"
 #include "tests/support/service.h"
 #include "tests/timing/experiment.h"

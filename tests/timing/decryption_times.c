@@ -6,7 +6,7 @@
 #include <openssl/err.h>
 #include <openssl/prov_ssl.h>
 
-#include "protocol/wait.h"
+#include "base/wait.h"
 #include "tests/provider/harness.h"
 #include "tests/support/keys.h"
 #include "tests/timing/experiment.h"

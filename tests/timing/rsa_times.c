@@ -1,7 +1,7 @@
 /* Private operations, from launch to verdict. Group 0 has one extreme secret, and group 1 many. */
 #include <string.h>
 
-#include "protocol/wait.h"
+#include "base/wait.h"
 #include "tests/kernels/workload.h"
 #include "tests/support/suite.h"
 #include "tests/timing/experiment.h"

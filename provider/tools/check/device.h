@@ -3,7 +3,7 @@
 #define OG_TOOLS_CHECK_DEVICE_H
 
 #include "tools/check/program.h"
-#include "tools/status_snapshot.h"
+#include "tools/status/snapshot.h"
 
 /* Whether nothing listens on any socket that was tried. */
 bool og_service_is_absent(const struct og_snapshot *status);

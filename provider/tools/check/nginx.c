@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "protocol/cores.h"
+#include "base/cores.h"
 #include "tools/check/findings.h"
 #include "tools/check/nginx_dump.h"
 #include "tools/check/scratch.h"

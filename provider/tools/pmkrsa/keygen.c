@@ -5,7 +5,7 @@
 #include <openssl/pem.h>
 #include <openssl/rsa.h>
 
-#include "protocol/cores.h"
+#include "base/cores.h"
 #include "tools/pmkrsa/complain.h"
 #include "tools/pmkrsa/key_set.h"
 #include "tools/pmkrsa/progress.h"

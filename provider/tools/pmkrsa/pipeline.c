@@ -4,8 +4,8 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "client/bounds.h"
-#include "protocol/cores.h"
+#include "base/bounds.h"
+#include "base/cores.h"
 #include "tools/pmkrsa/complain.h"
 #include "tools/pmkrsa/progress.h"
 

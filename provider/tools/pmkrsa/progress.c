@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "client/bounds.h"
-#include "protocol/wait.h"
+#include "base/bounds.h"
+#include "base/wait.h"
 
 #define REDRAW_INTERVAL_NS (100 * OG_NS_PER_MS)
 

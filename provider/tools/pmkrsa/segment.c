@@ -7,9 +7,9 @@
 #include <openssl/core_names.h>
 #include <openssl/rand.h>
 
-#include "client/bounds.h"
-#include "client/library/quick_digest.h"
+#include "base/bounds.h"
 #include "kernels/common/constant_time.h"
+#include "library/rsa/quick_digest.h"
 #include "tools/pmkrsa/complain.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef OG_PMKRSA_SEGMENT_H
 #define OG_PMKRSA_SEGMENT_H
 
-#include "client/library/osslgpu.h"
+#include "library/include/osslgpu.h"
 #include "tools/pmkrsa/key_set.h"
 
 enum {

@@ -14,8 +14,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "base/wait.h"
 #include "handshake.h"
-#include "protocol/wait.h"
 
 #define PATIENCE_NS (30 * OG_NS_PER_S)
 

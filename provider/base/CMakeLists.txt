@@ -1,0 +1,1 @@
+add_library(og_base STATIC cores.c wait.c)

@@ -1,0 +1,64 @@
+/*
+ * The descriptor on which paused jobs wait: a timerfd, armed by us for the next look at the service
+ * and fired early by the service when it answers. It belongs to one wait context, or is shared by
+ * those of one thread.
+ */
+#ifndef OG_CLIENT_ASYNC_WAKER_H
+#define OG_CLIENT_ASYNC_WAKER_H
+
+#include <pthread.h>
+
+#include "client/async/pauser.h"
+#include "client/client.h"
+#include "client/host/process.h"
+#include "client/transport/connection.h"
+
+struct og_sleeper;
+
+struct og_waker {
+    struct og_client *client;
+    unsigned generation;
+    int fd;
+    _Atomic bool lost; /* the host has closed it, or entered a sandbox */
+    _Atomic uint64_t seen_intact_ns;
+
+    /* Under og_lock. */
+    unsigned contexts;
+    struct og_item item;
+    bool shared;
+    pthread_t thread;
+    struct og_waker *next_shared;
+
+    /* Under `mutex`, whose holder does not take og_lock. */
+    pthread_mutex_t mutex;
+    struct og_sleeper *sleepers;
+    unsigned turns_left; /* resumptions until each sleeper has had one since the timer was set */
+    uint64_t armed_ns;
+};
+
+/*
+ * Made before a fork. Its timer is the parent's own, which the child must not set, and its mutex
+ * and sleepers may be in any state. All that a child may do is detach it.
+ */
+static inline bool og_waker_is_inherited(const struct og_waker *waker)
+{
+    return waker->generation != og_generation();
+}
+
+/* A new or shared waker for one more wait context, until og_waker_detach; or NULL. */
+struct og_waker *og_waker_acquire(struct og_client *client, uint64_t now_ns);
+
+/* Whether the descriptor was known to be ours so lately that the host cannot have replaced it. */
+bool og_waker_was_just_seen(const struct og_waker *waker, uint64_t now_ns);
+/* Costs a system call, unless it was just seen. */
+bool og_waker_is_intact(struct og_waker *waker, uint64_t now_ns);
+
+/* Gives the service a copy of the descriptor. Needs og_lock and a link that is ready. */
+enum og_sent og_waker_introduce(struct og_waker *waker);
+/* Takes that copy back, so that a late answer cannot make the descriptor readable. */
+void og_waker_recall(struct og_waker *waker);
+
+/* For og_generation alone. */
+void og_wakers_reset(void);
+
+#endif

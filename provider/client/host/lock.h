@@ -1,0 +1,36 @@
+/*
+ * The lock over the clients, connections and tables of a process. It is never held across a wait, a
+ * dial, a spawn, a pause or a call into the host program. A forked child gets a new one.
+ */
+#ifndef OG_CLIENT_HOST_LOCK_H
+#define OG_CLIENT_HOST_LOCK_H
+
+#include <pthread.h>
+
+#include "client/host/process.h"
+
+/* Holding it also holds off thread cancellation. */
+void og_lock(void);
+void og_unlock(void);
+
+/* For og_generation alone. */
+void og_lock_reset(void);
+
+/*
+ * No call into the client is a cancellation point. So outside og_lock, this pair surrounds whatever
+ * opens, closes, reads or polls. A job must not pause between the two.
+ */
+static inline int og_hold_cancellation(void)
+{
+    int hosts_state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &hosts_state);
+    return hosts_state;
+}
+
+static inline void og_restore_cancellation(int hosts_state)
+{
+    pthread_setcancelstate(hosts_state, NULL);
+}
+
+#endif

@@ -1,0 +1,31 @@
+/* A program's key, and the service's copies of it. */
+#ifndef OG_CLIENT_REQUEST_REMOTE_KEY_H
+#define OG_CLIENT_REQUEST_REMOTE_KEY_H
+
+#include "client/client.h"
+#include "client/transport/link.h"
+
+/* One for each operation, so that a key that only verifies never sends its private half. */
+struct og_key_copy {
+    /* Why this key never goes to the device, or OG_CPU_REASONS. Read without the lock. */
+    _Atomic uint32_t obstacle;
+    struct og_item item;
+    unsigned uses;       /* while the service has no copy */
+    unsigned absences;   /* of the copy, since it was last ready */
+    uint64_t sent_ns;    /* or when the socket first had no room for it */
+    uint64_t refused_ns; /* when the socket last had no room, or 0 */
+};
+
+struct og_rsa_key {
+    struct og_client *client;
+    const RSA *rsa;
+    size_t length;
+    unsigned size_bucket;
+    struct og_key_copy copies[OG_OPERATIONS];
+};
+
+/* Sends the copy when it is worth sending. Needs og_lock and a link that is ready. */
+struct og_readiness og_key_check(struct og_rsa_key *key, enum og_operation operation,
+                                 uint64_t now_ns);
+
+#endif

@@ -1,0 +1,132 @@
+/* One socket to the service and its shared region. Every call needs og_lock. */
+#ifndef OG_CLIENT_TRANSPORT_CONNECTION_H
+#define OG_CLIENT_TRANSPORT_CONNECTION_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "client/host/descriptor.h"
+#include "protocol/protocol.h"
+
+/* All zeros is an item that was never sent. */
+struct og_item {
+    uint64_t connection;
+    uint32_t id, tag;
+};
+
+enum og_sent {
+    OG_SENT,
+    OG_SENT_NO_ROOM,
+    OG_SENT_CLOSED,
+};
+
+/* A stack of numbers below OG_KEY_IDS. */
+struct og_id_stack {
+    uint32_t count;
+    uint16_t ids[OG_KEY_IDS];
+};
+
+/* Hands out the number that came back last, so that few pages are ever touched. */
+struct og_id_pool {
+    uint32_t never_used;
+    struct og_id_stack returned;
+};
+
+struct og_item_table {
+    uint32_t last_tag;
+    uint32_t next_victim;
+    struct og_id_pool pool;
+    uint32_t tags[OG_KEY_IDS]; /* 0 where the service holds nothing */
+};
+
+/* A forked child has neither this structure nor the region. */
+struct og_connection {
+    uint64_t serial;
+    unsigned references;
+    struct og_socket socket;
+    bool offload_was_requested; /* see sandbox.h */
+    bool cores_are_rationed;
+    struct og_region *region;
+    uint32_t published;
+    uint64_t next_peek_ns, next_sweep_ns;
+
+    /* Since a request missed its deadline, until that request is answered; otherwise 0. */
+    uint64_t stalled_since_ns;
+    uint32_t stalled_slot;
+
+    struct og_id_pool slots;
+    struct og_id_stack orphans; /* slots that the service owes an answer which nobody wants */
+    struct og_item_table items[OG_ITEM_KINDS];
+
+    /* Too large for an async job's stack. Secret, and all zeros whenever og_lock is free. */
+    struct og_key_message key_message;
+};
+
+/* Takes `fd` over and sends HELLO. Needs no lock. The caller holds the one reference. */
+struct og_connection *og_connection_open(int fd, bool offload_was_requested);
+/* Hangs up. The region stays mapped until the last reference goes. */
+void og_connection_close(struct og_connection *connection);
+void og_connection_release(struct og_connection *connection);
+
+static inline bool og_connection_is_open(const struct og_connection *connection)
+{
+    return connection->socket.fd >= 0;
+}
+
+/* Not for a device that needs the core itself, nor where a spin would use up a quota. */
+static inline bool og_connection_may_spin(const struct og_connection *connection)
+{
+    return !connection->cores_are_rationed && !connection->region->notices.device_is_cpu;
+}
+
+/* Looks for a hang-up, with a system call at most every few milliseconds. */
+bool og_connection_is_alive(struct og_connection *connection, uint64_t now_ns);
+
+/* Reclaims answered orphans, and ends a stall that is over. */
+void og_connection_tidy(struct og_connection *connection, uint64_t now_ns);
+
+bool og_connection_holds(const struct og_connection *connection, enum og_item_kind kind,
+                         const struct og_item *item);
+/*
+ * Fills in the header that begins `message`, and sends it with `descriptor` unless that is -1. When
+ * all ids are taken, an older item loses its own.
+ */
+enum og_sent og_connection_add(struct og_connection *connection, enum og_item_kind kind,
+                               struct og_message *message, size_t length, int descriptor,
+                               struct og_item *item);
+/* Does nothing unless this connection, which may be NULL, holds the item. */
+void og_connection_drop(struct og_connection *connection, enum og_item_kind kind,
+                        const struct og_item *item);
+
+/* A slot in the state PENDING, or NULL. */
+struct og_slot *og_connection_take_slot(struct og_connection *connection);
+void og_connection_publish(struct og_connection *connection, const struct og_slot *slot);
+/* The numbers of `count` slots, or none. It does not touch them: the caller stores PENDING. */
+bool og_connection_take_run(struct og_connection *connection, uint16_t *numbers, size_t count);
+void og_connection_publish_run(struct og_connection *connection, const uint16_t *numbers,
+                               size_t count);
+/* For a slot that is DONE and wiped. */
+void og_connection_return_slot(struct og_connection *connection, const struct og_slot *slot);
+/*
+ * For a published slot whose caller has left. Wipes an RSA input now, and has the service wipe its
+ * answer. `overdue` begins a stall.
+ */
+void og_connection_orphan_slot(struct og_connection *connection, struct og_slot *slot, bool overdue,
+                               uint64_t now_ns);
+
+static inline bool og_slot_is_done(const struct og_slot *slot)
+{
+    return atomic_load_explicit(&slot->state, memory_order_acquire) == OG_SLOT_DONE;
+}
+
+/* Needs no lock. May return early. */
+void og_slot_sleep(struct og_slot *slot, uint64_t until_ns);
+
+/* Why the CPU must do an RSA request that got this og_answer. */
+enum og_cpu_reason og_refusal_reason(uint32_t answer);
+
+/* Either side may be secret: the input of an encryption, or the output of a decryption. */
+void og_slot_wipe(struct og_slot *slot, size_t length);
+
+#endif

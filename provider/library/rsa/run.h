@@ -1,0 +1,54 @@
+/* A run: neighbouring messages that one thread takes through the device, or the CPU, together. */
+#ifndef OG_LIBRARY_RSA_RUN_H
+#define OG_LIBRARY_RSA_RUN_H
+
+#include "library/rsa/scheme.h"
+
+enum {
+    OG_RUN_MESSAGES = 64,
+};
+
+/* What all threads of one call share. */
+struct og_rsa_call {
+    struct og_rsa_engine *engine;
+    struct og_scheme scheme;
+    EVP_PKEY *key;
+    ossl_gpu_rsa_message *messages;
+    size_t count;
+    enum og_cpu_reason refusal; /* why none of it goes to the device, or OG_NO_REASON */
+    _Atomic unsigned failed;
+};
+
+struct og_run {
+    struct og_rsa_call *call;
+    ossl_gpu_rsa_message *messages;
+    size_t count;
+    struct og_batch_key *keys[OG_RUN_MESSAGES];
+    /* An og_cpu_reason; OG_NO_REASON for the device; more for a message that has its status. */
+    uint8_t routes[OG_RUN_MESSAGES];
+
+    struct og_connection *connection; /* NULL unless published */
+    uint64_t published_ns;
+    size_t slot_count, answered;
+    uint16_t slots[OG_RUN_MESSAGES];
+    uint8_t owners[OG_RUN_MESSAGES]; /* each slot's message */
+};
+
+enum og_placement {
+    OG_RUN_PUBLISHED, /* at least in part; the CPU has done the rest */
+    OG_RUN_FOR_CPU,
+    OG_RUN_MUST_WAIT,
+};
+
+void og_run_begin(struct og_run *run, struct og_rsa_call *call, size_t first, size_t count);
+
+/* Never waits for the service. */
+enum og_placement og_run_offer(struct og_run *run);
+
+/* A published run's first slot that has no answer, or NULL. */
+struct og_slot *og_run_unanswered(struct og_run *run);
+
+/* Gives every message its status. The CPU does what is unanswered, and counts it as `reason`. */
+void og_run_end(struct og_run *run, enum og_cpu_reason reason);
+
+#endif

@@ -202,7 +202,7 @@ struct og_slot {
 
 /* Written by the service. */
 struct og_service_notices {
-    _Atomic uint32_t state; /* og_service_state; a futex, woken at each change */
+    _Atomic uint32_t state; /* og_service_state */
     _Atomic uint32_t device_is_cpu;
     _Atomic uint32_t many_clients; /* at least two per core have lately been at work */
     /* From taking a request to answering it at the present queue depth; 0 while unknown. */
@@ -231,7 +231,7 @@ struct og_region {
     alignas(OG_CACHE_LINE) _Atomic uint32_t published;
     alignas(OG_CACHE_LINE) _Atomic uint16_t ring[OG_SLOTS];
 
-    /* tag << 8 | og_key_state, written by the service; each a futex, woken at each change. */
+    /* tag << 8 | og_key_state, written by the service. */
     _Atomic uint32_t keys[OG_KEY_IDS];
 
     /* tag << 8 | og_memory_state, written by the service. */

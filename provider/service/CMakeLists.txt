@@ -2,9 +2,10 @@ add_library(og_service STATIC
     arguments.c loop.c restart.c service.c
     device/aes_self_test.c device/device.c device/keys.c device/memories.c device/self_test.c
     peers/access.c peers/closer.c peers/connections.c peers/departures.c peers/listener.c
-    peers/request_ring.c peers/wakers.c
-    schedule/aes_scheduler.c schedule/crowding.c schedule/delivery.c schedule/doze.c
+    peers/messages.c peers/request_ring.c peers/wakers.c peers/watch_list.c
+    schedule/aes_scheduler.c schedule/core_demand.c schedule/delivery.c
     schedule/forecast.c schedule/queue.c schedule/scheduler.c schedule/sharing.c
+    schedule/timed_sleep.c
     status/log.c status/status.c)
 target_link_libraries(og_service PUBLIC og_protocol og_kernels OpenSSL::Crypto Threads::Threads)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

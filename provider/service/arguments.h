@@ -2,6 +2,7 @@
 #ifndef OG_SERVICE_ARGUMENTS_H
 #define OG_SERVICE_ARGUMENTS_H
 
+#include "base/must_use.h"
 #include "service/service.h"
 
 enum og_arguments_result {
@@ -16,8 +17,8 @@ struct og_socket_names {
 };
 
 /* Sets what the command line names, and leaves the other options as they are. */
-enum og_arguments_result og_arguments_read(int count, char **arguments,
-                                           struct og_service_options *options,
-                                           struct og_socket_names *sockets);
+OG_MUST_USE enum og_arguments_result og_arguments_read(int count, char **arguments,
+                                                       struct og_service_options *options,
+                                                       struct og_socket_names *sockets);
 
 #endif

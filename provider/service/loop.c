@@ -6,10 +6,12 @@
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 
+#include "base/bounds.h"
 #include "base/wait.h"
 #include "protocol/names.h"
 #include "service/peers/connections.h"
 #include "service/peers/departures.h"
+#include "service/peers/messages.h"
 #include "service/peers/request_ring.h"
 #include "service/schedule/scheduler.h"
 #include "service/status/log.h"
@@ -26,10 +28,10 @@
 #define RESTING_NAP_NS (500 * OG_NS_PER_US)
 /* How long an empty ring stays watched. Each costs a cache miss per turn once there are many. */
 #define QUIET_NS (20 * OG_NS_PER_MS)
-#define CROWDED_QUIET_NS OG_NS_PER_MS
+#define SHORT_QUIET_NS OG_NS_PER_MS
 
 enum {
-    CROWD = 128,
+    MANY_RINGS = 128,
     EVENTS_PER_TURN = 32,
     CORES_TO_SPIN = 4,
 };
@@ -46,34 +48,31 @@ struct loop {
     uint64_t used_ns; /* when there last was a client */
 };
 
-static uint64_t earlier(uint64_t a_ns, uint64_t b_ns)
-{
-    return a_ns < b_ns ? a_ns : b_ns;
-}
-
 static void log_state(const struct og_service *service)
 {
-    const struct og_device_news *news = &service->news;
+    const struct og_device_state *current = &service->device_state;
     FILE *log = service->options->log;
 
-    if (news->backend == NULL)
-        og_log(log, "%s: %s", og_service_state_name(news->state), news->note);
-    else if (news->note[0] == '\0')
-        og_log(log, "ready: %s on %s", news->backend->name, news->backend->device);
+    if (current->backend == NULL)
+        og_log(log, "%s: %s", og_service_state_name(current->state), current->note);
+    else if (current->note[0] == '\0')
+        og_log(log, "ready: %s on %s", current->backend->name, current->backend->device);
     else
-        og_log(log, "ready: %s on %s (%s)", news->backend->name, news->backend->device, news->note);
+        og_log(log, "ready: %s on %s (%s)", current->backend->name, current->backend->device,
+               current->note);
 }
 
-static void read_news(struct loop *loop)
+static void read_device_state(struct loop *loop)
 {
     struct og_service *service = loop->service;
     enum og_waiting waiting = service->options->waiting;
-    struct og_device_news before = service->news;
+    struct og_device_state before = service->device_state;
 
-    og_device_read_news(service->device, &service->news);
-    if (service->news.state == before.state && strcmp(service->news.note, before.note) == 0)
+    og_device_read_state(service->device, &service->device_state);
+    if (service->device_state.state == before.state &&
+        strcmp(service->device_state.note, before.note) == 0)
         return;
-    const struct og_backend *backend = service->news.backend;
+    const struct og_backend *backend = service->device_state.backend;
     loop->would_spin =
         backend != NULL &&
         (waiting == OG_WAITING_AUTO ? !backend->device_is_cpu && loop->cores >= CORES_TO_SPIN
@@ -95,22 +94,22 @@ static void reopen_device(struct loop *loop, const char *failure)
     og_keys_forget_all(&service->keys);
     service->sharing = (struct og_sharing){0};
     og_device_reopen(service->device, &unfinished, why);
-    /* Passes through STARTING even if the device is back before the news is read. */
-    service->news.state = OG_SERVICE_STARTING;
-    service->news.backend = NULL;
-    memcpy(service->news.note, why, sizeof(why));
+    /* Passes through STARTING even if the device is back before its state is read. */
+    service->device_state.state = OG_SERVICE_STARTING;
+    service->device_state.backend = NULL;
+    memcpy(service->device_state.note, why, sizeof(why));
     log_state(service);
     og_connections_announce(service);
-    read_news(loop);
+    read_device_state(loop);
 }
 
-static void hear_device(struct loop *loop)
+static void handle_device_event(struct loop *loop)
 {
     struct og_service *service = loop->service;
 
-    read_news(loop);
+    read_device_state(loop);
     og_memories_collect(&service->memories);
-    if (!og_keys_collect_loads(&service->keys) && service->news.backend != NULL)
+    if (!og_keys_collect_loads(&service->keys) && service->device_state.backend != NULL)
         reopen_device(loop, "it could not set up a key");
 }
 
@@ -130,9 +129,9 @@ static void handle_events(struct loop *loop)
         else if (source == &service->owners)
             og_departures_collect(service);
         else if (source == service->device)
-            hear_device(loop);
+            handle_device_event(loop);
         else
-            og_connection_read(service, source);
+            og_messages_read(service, source);
     }
     if (service->gives_way && !loop->stopping) {
         og_log(service->options->log, "making way for a service that another program starts");
@@ -164,15 +163,16 @@ static uint64_t review(struct loop *loop, uint64_t quiet_ns)
     uint64_t idle_exit_ns = service->options->idle_exit_ns;
 
     loop->reviewed_ns = service->now_ns;
-    og_crowding_count_clients(service, loop->cores);
+    og_core_demand_count_clients(&service->core_demand, &service->connections[OG_PEER_SERVING],
+                                 loop->cores, service->now_ns);
     og_rings_review(service, quiet_ns);
-    uint64_t due_ns = earlier(og_departures_patrol(service), service->news.restart_at_ns);
-    due_ns = earlier(due_ns, og_connections_tidy(service));
-    if (idle_exit_ns == 0 || service->connection_counts[OG_CONNECTION_SERVING] > 0)
+    uint64_t due_ns = og_min(og_departures_sweep(service), service->device_state.restart_at_ns);
+    due_ns = og_min(due_ns, og_connections_expire(service));
+    if (idle_exit_ns == 0 || service->connection_counts[OG_PEER_SERVING] > 0)
         return due_ns;
     if (service->now_ns - loop->used_ns < idle_exit_ns)
-        return earlier(due_ns, loop->used_ns + idle_exit_ns);
-    if (service->connection_counts[OG_CONNECTION_GREETING] == 0 && !loop->stopping) {
+        return og_min(due_ns, loop->used_ns + idle_exit_ns);
+    if (service->connection_counts[OG_PEER_GREETING] == 0 && !loop->stopping) {
         og_log(service->options->log, "idle");
         loop->stopping = true;
     }
@@ -183,10 +183,9 @@ static void sleep_until(struct loop *loop, uint64_t deadline_ns)
 {
     struct og_service *service = loop->service;
     struct pollfd events = {.fd = service->epoll, .events = POLLIN};
-    const struct timespec timeout =
-        og_timespec(deadline_ns - earlier(deadline_ns, service->now_ns));
+    const struct timespec timeout = og_timespec(deadline_ns - og_min(deadline_ns, service->now_ns));
 
-    service->crowding.turned_ns = 0;
+    service->core_demand.last_turn_ns = 0;
     /* epoll_wait counts in milliseconds. */
     if (!loop->stopping && ppoll(&events, 1, deadline_ns == OG_NO_DEADLINE ? NULL : &timeout, NULL))
         loop->events_ns = 0;
@@ -202,13 +201,13 @@ static bool sleep_while_nothing_is_due(struct loop *loop)
         return false;
     if (sharing->is_shared && service->now_ns < sharing->rest_until_ns &&
         service->scheduler.busy_count + service->aes.tasks.used == 0) {
-        sleep_until(loop, earlier(sharing->rest_until_ns, service->now_ns + RESTING_NAP_NS));
+        sleep_until(loop, og_min(sharing->rest_until_ns, service->now_ns + RESTING_NAP_NS));
         return true;
     }
-    uint64_t wake_ns = og_doze_begin(service);
+    uint64_t wake_ns = og_timed_sleep_begin(service);
     if (wake_ns != 0) {
         sleep_until(loop, wake_ns);
-        og_doze_end(service, wake_ns, og_now_ns());
+        og_timed_sleep_end(service, wake_ns, og_now_ns());
     }
     return wake_ns != 0;
 }
@@ -227,10 +226,10 @@ static void wait_for_work(struct loop *loop)
     } else if (busy) {
         /* Naps grow with the wait, which makes an answer at most an eighth later. */
         sleep_until(loop,
-                    service->now_ns + earlier(SHORTEST_NAP_NS + waited_ns / 8, LONGEST_NAP_NS));
+                    service->now_ns + og_min(SHORTEST_NAP_NS + waited_ns / 8, LONGEST_NAP_NS));
     } else {
         uint64_t due_ns = review(loop, 0);
-        if (service->watched_count == 0)
+        if (service->watched.count == 0)
             sleep_until(loop, due_ns);
     }
 }
@@ -245,9 +244,9 @@ static bool listen_to(const struct og_service *service, int descriptor, void *so
 static void choose_waiting(struct loop *loop)
 {
     struct og_service *service = loop->service;
-    bool spins =
-        loop->would_spin && (service->options->waiting == OG_WAITING_SPIN ||
-                             og_crowding_allows_spinning(&service->crowding, service->now_ns));
+    bool spins = loop->would_spin &&
+                 (service->options->waiting == OG_WAITING_SPIN ||
+                  og_core_demand_allows_spinning(&service->core_demand, service->now_ns));
 
     if (spins != loop->spins)
         atomic_store(&service->delivery.may_spin, spins);
@@ -264,13 +263,13 @@ static void turn(struct loop *loop)
     /* Depth times time is the sum of all waits, so no request needs a time stamp. */
     service->counters.queue_wait_us +=
         service->queue.budget.used * (service->now_ns / OG_NS_PER_US - before_us);
-    if (service->connection_counts[OG_CONNECTION_SERVING] > 0)
+    if (service->connection_counts[OG_PEER_SERVING] > 0)
         loop->used_ns = service->now_ns;
     if (service->now_ns - loop->events_ns >= EVENTS_NS)
         handle_events(loop);
     bool worked = do_work(loop);
     if (service->now_ns - loop->reviewed_ns >= REVIEW_NS)
-        review(loop, service->watched_count > CROWD ? CROWDED_QUIET_NS : QUIET_NS);
+        review(loop, service->watched.count > MANY_RINGS ? SHORT_QUIET_NS : QUIET_NS);
     if (worked)
         loop->worked_ns = service->now_ns;
     else
@@ -295,10 +294,10 @@ enum og_service_end og_loop_run(struct og_service *service, size_t cores)
     prctl(PR_SET_TIMERSLACK, (unsigned long)OG_NS_PER_US);
     while (!loop.stopping) {
         turn(&loop);
-        if (service->now_ns < service->news.restart_at_ns)
+        if (service->now_ns < service->device_state.restart_at_ns)
             continue;
-        read_news(&loop);
-        if (service->now_ns >= service->news.restart_at_ns)
+        read_device_state(&loop);
+        if (service->now_ns >= service->device_state.restart_at_ns)
             return OG_END_RESTART;
     }
     return OG_END_STOPPED;

@@ -5,10 +5,11 @@
 #ifndef OG_SERVICE_RESTART_H
 #define OG_SERVICE_RESTART_H
 
+#include "base/must_use.h"
 #include "service/service.h"
 
 /* Runs `ossl-gpud --probe` and waits for it. */
-bool og_opens_in_new_process(const struct og_service_options *options);
+OG_MUST_USE bool og_opens_in_new_process(const struct og_service_options *options);
 
 /*
  * Executes this program again, under the same process id. Its sockets keep listening meanwhile, so
@@ -17,6 +18,6 @@ bool og_opens_in_new_process(const struct og_service_options *options);
 void og_restart(const struct og_service_options *options, char **arguments);
 
 /* Whether this process is such a restart. If so, fills in the options' listeners and history. */
-bool og_resume_after_restart(const struct og_service_options *options);
+OG_MUST_USE bool og_resume_after_restart(const struct og_service_options *options);
 
 #endif

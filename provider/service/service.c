@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/bounds.h"
 #include "base/cores.h"
 #include "base/wait.h"
 #include "kernels/common/secret_memory.h"
@@ -42,24 +43,19 @@ void og_service_defaults(struct og_service_options *options)
     };
 }
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 static void share_out_descriptors(struct og_service *service)
 {
     struct rlimit limit = {0};
 
     getrlimit(RLIMIT_NOFILE, &limit);
-    size_t usable = limit.rlim_cur - smaller(limit.rlim_cur / 2, RESERVED_DESCRIPTORS);
-    service->max_clients = smaller(service->options->max_clients, usable / 4);
+    size_t usable = limit.rlim_cur - og_min(limit.rlim_cur / 2, RESERVED_DESCRIPTORS);
+    service->max_clients = og_min(service->options->max_clients, usable / 4);
     /* A client takes its socket and a watch on its process. */
-    service->wakers.limit = smaller(MAX_WAKERS, usable - 2 * service->max_clients);
+    service->wakers.limit = og_min(MAX_WAKERS, usable - 2 * service->max_clients);
 
     /* Growing the descriptor table takes milliseconds once a process has threads, so do it now. */
     int highest = fcntl(service->options->stop_descriptor, F_DUPFD_CLOEXEC,
-                        (int)smaller(limit.rlim_cur, PREPARED_DESCRIPTORS) - 1);
+                        (int)og_min(limit.rlim_cur, PREPARED_DESCRIPTORS) - 1);
     if (highest >= 0)
         close(highest);
 }
@@ -71,11 +67,11 @@ static bool set_up(struct og_service *service, const struct og_history *history,
     service->now_ns = og_now_ns();
     service->started_ns = history->started_ns != 0 ? history->started_ns : service->now_ns;
     service->counters = history->counters;
-    service->news.retries = history->retries;
-    service->news.restart_at_ns = OG_NO_DEADLINE;
-    for (size_t i = 0; i < OG_CONNECTION_STAGES; i++)
+    service->device_state.retries = history->retries;
+    service->device_state.restart_at_ns = OG_NO_DEADLINE;
+    for (size_t i = 0; i < OG_PEER_STAGES; i++)
         TAILQ_INIT(&service->connections[i]);
-    TAILQ_INIT(&service->watched);
+    TAILQ_INIT(&service->watched.members);
     share_out_descriptors(service);
     og_access_init(&service->access, options->groups, options->group_count, options->own_pid);
     og_scheduler_init(&service->scheduler);
@@ -83,7 +79,7 @@ static bool set_up(struct og_service *service, const struct og_history *history,
     og_delivery_start(&service->delivery,
                       options->delivery_threads >= 0
                           ? (size_t)options->delivery_threads
-                          : smaller(cores / CORES_PER_DELIVERY_THREAD, USUAL_DELIVERY_THREADS));
+                          : og_min(cores / CORES_PER_DELIVERY_THREAD, USUAL_DELIVERY_THREADS));
 
     service->closer.pipe = -1;
     service->epoll = epoll_create1(EPOLL_CLOEXEC);
@@ -111,7 +107,7 @@ static bool tear_down(struct og_service *service)
     og_scheduler_abandon(service, &unfinished);
     og_aes_abandon(service, &unfinished);
     og_connections_hang_up_all(service);
-    og_connections_tidy(service);
+    og_connections_expire(service);
     og_keys_forget_all(&service->keys);
     og_delivery_stop(&service->delivery);
     og_closer_stop(&service->closer);
@@ -166,7 +162,7 @@ enum og_service_end og_service_run(const struct og_service_options *options)
     if (!tear_down(&service) && end == OG_END_STOPPED)
         end = OG_END_STOPPED_IN_DRIVER;
     *history = (struct og_history){service.started_ns, service.keys.evictions, service.counters,
-                                   service.news.retries};
+                                   service.device_state.retries};
     og_log(options->log,
            end == OG_END_RESTART ? "restarting, to open the device afresh" : "stopped");
     return end;

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+#include "base/must_use.h"
 #include "kernels/backend.h"
 #include "service/peers/listener.h"
 #include "service/status/history.h"
@@ -69,6 +70,6 @@ enum og_service_end {
 void og_service_defaults(struct og_service_options *options);
 
 /* Runs the scheduler on the calling thread until the service ends. */
-enum og_service_end og_service_run(const struct og_service_options *options);
+OG_MUST_USE enum og_service_end og_service_run(const struct og_service_options *options);
 
 #endif

@@ -3,7 +3,8 @@ target_link_libraries(og_test_support PUBLIC og_protocol)
 add_library(og_service_rig STATIC fake_backend.c peer.c rig.c)
 target_link_libraries(og_service_rig PUBLIC og_service og_test_support)
 
-foreach(subject connections cores crowding device doze keys process release requests scaling sharing tool)
+foreach(subject connections core_demand cores device keys process release requests scaling sharing
+        timed_sleep tool)
     og_add_test(service_${subject} SOURCES ${subject}_test.c LIBRARIES og_service_rig)
 endforeach()
 target_link_libraries(service_release_test PRIVATE og_client)

@@ -11,6 +11,7 @@
 enum {
     MODULUS_TOP = 0xf0,
     MODULUS_FILL = 0x55,
+    LOOK_AGAIN_NS = 20000,
 };
 
 static bool await_socket(const struct og_peer *peer, short events)
@@ -78,11 +79,10 @@ bool og_peer_await_hang_up(const struct og_peer *peer)
 
 bool og_peer_await_state(const struct og_peer *peer, enum og_service_state state)
 {
-    _Atomic uint32_t *word = &peer->region->notices.state;
     uint64_t deadline_ns = og_now_ns() + OG_PATIENCE_NS;
 
-    for (uint32_t seen; (seen = *word) != state;)
-        if (!og_futex_wait(word, seen, deadline_ns))
+    for (; peer->region->notices.state != state; og_nap(LOOK_AGAIN_NS))
+        if (og_now_ns() > deadline_ns)
             return false;
     return true;
 }
@@ -128,8 +128,8 @@ int og_peer_await_key(const struct og_peer *peer, uint32_t id)
 {
     uint64_t deadline_ns = og_now_ns() + OG_PATIENCE_NS;
 
-    while (peer->region->keys[id] == 0)
-        if (!og_futex_wait(&peer->region->keys[id], 0, deadline_ns))
+    for (; peer->region->keys[id] == 0; og_nap(LOOK_AGAIN_NS))
+        if (og_now_ns() > deadline_ns)
             return 0;
     return og_peer_key_state(peer, id);
 }

@@ -30,7 +30,7 @@ enum queue {
     QUEUES,
 };
 
-STAILQ_HEAD(job_queue, og_key_job);
+STAILQ_HEAD(job_queue, og_device_job);
 
 struct og_device {
     struct og_service_options options;
@@ -39,8 +39,8 @@ struct og_device {
 
     pthread_mutex_t lock; /* of what follows; never held across a call to the backend */
     pthread_cond_t changed;
-    struct og_device_news news;
-    bool news_is_unread;
+    struct og_device_state published;
+    bool state_is_unread;
     struct job_queue waiting[QUEUES];
     size_t waiting_loads;
     struct job_queue loaded, attached;
@@ -49,17 +49,17 @@ struct og_device {
     bool stopping;
 
     /* The thread's own. */
-    LIST_HEAD(, og_key_job) residents; /* every job that has left the load queues */
+    LIST_HEAD(, og_device_job) residents; /* every job that has left the load queues */
     struct og_retries retries;
 };
 
-static void forget_secret(struct og_key_job *job)
+static void forget_secret(struct og_device_job *job)
 {
     og_secret_free(job->secret, sizeof(*job->secret));
     job->secret = NULL;
 }
 
-static void free_job(struct og_key_job *job)
+static void free_job(struct og_device_job *job)
 {
     if (job->secret != NULL)
         forget_secret(job);
@@ -68,7 +68,7 @@ static void free_job(struct og_key_job *job)
     free(job);
 }
 
-static void attach(struct og_device *device, struct og_backend *backend, struct og_key_job *job)
+static void attach(struct og_device *device, struct og_backend *backend, struct og_device_job *job)
 {
     char why_not[OG_BACKEND_TEXT_BYTES];
 
@@ -80,7 +80,7 @@ static void attach(struct og_device *device, struct og_backend *backend, struct 
     LIST_INSERT_HEAD(&device->residents, job, in_residents);
 }
 
-static void load(struct og_device *device, struct og_backend *backend, struct og_key_job *job)
+static void load(struct og_device *device, struct og_backend *backend, struct og_device_job *job)
 {
     const struct og_key_message *key = job->secret;
     struct og_key_numbers numbers = {.e = key->e, .n = key->n};
@@ -95,7 +95,7 @@ static void load(struct og_device *device, struct og_backend *backend, struct og
     LIST_INSERT_HEAD(&device->residents, job, in_residents);
 }
 
-static void unload(struct og_backend *backend, struct og_key_job *job)
+static void unload(struct og_backend *backend, struct og_device_job *job)
 {
     if (backend != NULL && job->attached != NULL)
         backend->aes->detach(backend, job->attached);
@@ -114,7 +114,7 @@ static bool do_one_job(struct og_device *device, struct og_backend *backend)
         queue++;
     if (queue == QUEUES)
         return false;
-    struct og_key_job *job = STAILQ_FIRST(&device->waiting[queue]);
+    struct og_device_job *job = STAILQ_FIRST(&device->waiting[queue]);
     STAILQ_REMOVE_HEAD(&device->waiting[queue], in_queue);
     device->waiting_loads -= queue != UNLOADS;
 
@@ -147,12 +147,12 @@ static void do_jobs(struct og_device *device, struct og_backend *backend, uint64
     pthread_mutex_unlock(&device->lock);
 }
 
-static void announce(struct og_device *device, const struct og_device_news *news)
+static void announce(struct og_device *device, const struct og_device_state *current)
 {
     pthread_mutex_lock(&device->lock);
-    device->news = *news;
-    device->news.retries = device->retries;
-    device->news_is_unread = true;
+    device->published = *current;
+    device->published.retries = device->retries;
+    device->state_is_unread = true;
     pthread_mutex_unlock(&device->lock);
     eventfd_write(device->event, 1);
 }
@@ -175,10 +175,10 @@ static bool is_closing(struct og_device *device)
 
 static void unload_all(struct og_device *device, struct og_backend *backend)
 {
-    struct og_key_job *job = LIST_FIRST(&device->residents);
+    struct og_device_job *job = LIST_FIRST(&device->residents);
 
     while (job != NULL) {
-        struct og_key_job *next = LIST_NEXT(job, in_residents);
+        struct og_device_job *next = LIST_NEXT(job, in_residents);
         unload(backend, job);
         job = next;
     }
@@ -186,7 +186,7 @@ static void unload_all(struct og_device *device, struct og_backend *backend)
 
 /* May never return; the scheduler watches restart_at_ns. */
 static void close_backend(struct og_device *device, struct og_backend *backend,
-                          struct og_device_news *news)
+                          struct og_device_state *current)
 {
     pthread_mutex_lock(&device->lock);
     struct og_unfinished unfinished = device->unfinished;
@@ -206,33 +206,34 @@ static void close_backend(struct og_device *device, struct og_backend *backend,
 
     pthread_mutex_lock(&device->lock);
     device->closing = device->stopping;
-    device->news.restart_at_ns = OG_NO_DEADLINE;
-    *news = device->news;
+    device->published.restart_at_ns = OG_NO_DEADLINE;
+    *current = device->published;
     pthread_mutex_unlock(&device->lock);
 }
 
-/* Leaves the backend in `news`, or else says why not and whether to try again. */
-static bool open_backend(struct og_device *device, struct og_device_news *news)
+/* Leaves the backend in `current`, or else says why not and whether to try again. */
+static bool open_backend(struct og_device *device, struct og_device_state *current)
 {
     const struct og_service_options *options = &device->options;
 
-    *news = (struct og_device_news){.state = OG_SERVICE_NO_DEVICE, .restart_at_ns = OG_NO_DEADLINE};
+    *current =
+        (struct og_device_state){.state = OG_SERVICE_NO_DEVICE, .restart_at_ns = OG_NO_DEADLINE};
     struct og_backend *backend =
-        options->open_backend(options->backend, options->device, news->note);
+        options->open_backend(options->backend, options->device, current->note);
     if (backend == NULL)
         return true;
 
-    news->hang_ns = backend->device_is_cpu ? CPU_HANG_NS : GPU_HANG_NS;
+    current->hang_ns = backend->device_is_cpu ? CPU_HANG_NS : GPU_HANG_NS;
     if (options->hang_ns != 0)
-        news->hang_ns = options->hang_ns;
-    enum og_self_test_result result = og_self_test(backend, news->hang_ns, news->note);
+        current->hang_ns = options->hang_ns;
+    enum og_self_test_result result = og_self_test(backend, current->hang_ns, current->note);
     if (result == OG_SELF_TEST_PASSED && backend->aes != NULL)
-        result = og_aes_self_test(backend, news->hang_ns, news->note);
+        result = og_aes_self_test(backend, current->hang_ns, current->note);
     if (result == OG_SELF_TEST_PASSED) {
-        news->state = OG_SERVICE_READY;
-        news->backend = backend;
+        current->state = OG_SERVICE_READY;
+        current->backend = backend;
     } else if (result == OG_SELF_TEST_HUNG) {
-        news->restart_at_ns = og_now_ns();
+        current->restart_at_ns = og_now_ns();
     } else {
         backend->calls->close(backend);
     }
@@ -244,13 +245,13 @@ static uint64_t doubled(uint64_t delay_ns)
     return 2 * delay_ns < LONGEST_RETRY_NS ? 2 * delay_ns : LONGEST_RETRY_NS;
 }
 
-static void wait_to_retry(struct og_device *device, struct og_device_news *news, bool ever)
+static void wait_to_retry(struct og_device *device, struct og_device_state *current, bool ever)
 {
     struct og_retries *retries = &device->retries;
     uint64_t delay_ns = retries->delay_ns != 0 ? retries->delay_ns : device->options.first_retry_ns;
 
-    news->state = OG_SERVICE_NO_DEVICE;
-    announce(device, news);
+    current->state = OG_SERVICE_NO_DEVICE;
+    announce(device, current);
     do_jobs(device, NULL, ever ? og_now_ns() + delay_ns : OG_NO_DEADLINE);
     retries->delay_ns = doubled(delay_ns);
 }
@@ -259,37 +260,38 @@ static void wait_to_retry(struct og_device *device, struct og_device_news *news,
  * After a fault the old process may itself be what keeps a new one from the device, so it goes at
  * once. Otherwise it stays, and says why there is no device, until a new one would do better.
  */
-static void give_up_process(struct og_device *device, struct og_device_news *news, bool after_fault)
+static void give_up_process(struct og_device *device, struct og_device_state *current,
+                            bool after_fault)
 {
     const struct og_service_options *options = &device->options;
 
     for (bool opens = after_fault; !opens; opens = options->opens_in_new_process(options)) {
-        wait_to_retry(device, news, true);
+        wait_to_retry(device, current, true);
         if (is_stopping(device))
             return;
     }
-    news->state = OG_SERVICE_STARTING;
-    news->restart_at_ns = og_now_ns();
-    announce(device, news);
+    current->state = OG_SERVICE_STARTING;
+    current->restart_at_ns = og_now_ns();
+    announce(device, current);
     do_jobs(device, NULL, OG_NO_DEADLINE);
 }
 
 /* Serves with the backend that stands in for CUDA, and has the process replaced once CUDA starts.
  */
-static void serve_until_cuda_starts(struct og_device *device, struct og_device_news *news)
+static void serve_until_cuda_starts(struct og_device *device, struct og_device_state *current)
 {
     struct og_service_options cuda = device->options;
 
     cuda.backend = "cuda";
     for (uint64_t delay_ns = cuda.first_retry_ns;; delay_ns = doubled(delay_ns)) {
-        do_jobs(device, news->backend, og_now_ns() + delay_ns);
+        do_jobs(device, current->backend, og_now_ns() + delay_ns);
         bool opens = !is_closing(device) && cuda.opens_in_new_process(&cuda);
 
         pthread_mutex_lock(&device->lock);
         bool closing = device->closing;
         if (opens && !closing) {
-            device->news.restart_at_ns = og_now_ns();
-            device->news_is_unread = true;
+            device->published.restart_at_ns = og_now_ns();
+            device->state_is_unread = true;
             eventfd_write(device->event, 1);
         }
         pthread_mutex_unlock(&device->lock);
@@ -301,32 +303,32 @@ static void serve_until_cuda_starts(struct og_device *device, struct og_device_n
 static void *run(void *argument)
 {
     struct og_device *device = argument;
-    struct og_device_news news;
+    struct og_device_state current;
     bool has_served = false;
     stack_t signal_stack;
 
     og_secret_lock_stack();
     sigaltstack(NULL, &signal_stack);
     while (!is_stopping(device)) {
-        bool may_retry = open_backend(device, &news);
-        struct og_backend *backend = news.backend;
+        bool may_retry = open_backend(device, &current);
+        struct og_backend *backend = current.backend;
         if (backend == NULL) {
             if (may_retry && device->options.opens_in_new_process != NULL)
-                give_up_process(device, &news, has_served);
+                give_up_process(device, &current, has_served);
             else
-                wait_to_retry(device, &news, may_retry);
+                wait_to_retry(device, &current, may_retry);
             continue;
         }
         has_served = true;
-        announce(device, &news);
+        announce(device, &current);
         if (device->options.cuda_failed_to_start != NULL && device->options.cuda_failed_to_start())
-            serve_until_cuda_starts(device, &news);
+            serve_until_cuda_starts(device, &current);
         do_jobs(device, backend, OG_NO_DEADLINE);
-        close_backend(device, backend, &news);
+        close_backend(device, backend, &current);
 
         /* A rare failure is followed by an immediate reopening; a run of them is spaced out. */
         if (og_now_ns() < device->retries.trusted_again_ns)
-            wait_to_retry(device, &news, true);
+            wait_to_retry(device, &current, true);
         else
             device->retries.delay_ns = 0;
         device->retries.trusted_again_ns = og_now_ns() + LONGEST_RETRY_NS;
@@ -354,8 +356,8 @@ struct og_device *og_device_start(const struct og_service_options *options,
     if (device == NULL)
         return NULL;
     device->options = *options;
-    device->retries = device->news.retries = *retries;
-    device->news.restart_at_ns = OG_NO_DEADLINE;
+    device->retries = device->published.retries = *retries;
+    device->published.restart_at_ns = OG_NO_DEADLINE;
     for (size_t i = 0; i < QUEUES; i++)
         STAILQ_INIT(&device->waiting[i]);
     STAILQ_INIT(&device->loaded);
@@ -373,7 +375,7 @@ struct og_device *og_device_start(const struct og_service_options *options,
 static void begin_closing(struct og_device *device, const struct og_unfinished *unfinished)
 {
     STAILQ_CONCAT(&device->waiting[LOADS], &device->waiting[BULK_LOADS]);
-    for (struct og_key_job *job = STAILQ_FIRST(&device->waiting[LOADS]), *next; job != NULL;
+    for (struct og_device_job *job = STAILQ_FIRST(&device->waiting[LOADS]), *next; job != NULL;
          job = next) {
         next = STAILQ_NEXT(job, in_queue);
         free_job(job);
@@ -411,14 +413,14 @@ int og_device_descriptor(const struct og_device *device)
     return device->event;
 }
 
-void og_device_read_news(struct og_device *device, struct og_device_news *news)
+void og_device_read_state(struct og_device *device, struct og_device_state *current)
 {
     eventfd_t ignored;
 
     eventfd_read(device->event, &ignored);
     pthread_mutex_lock(&device->lock);
-    *news = device->news;
-    device->news_is_unread = false;
+    *current = device->published;
+    device->state_is_unread = false;
     pthread_mutex_unlock(&device->lock);
 }
 
@@ -426,15 +428,15 @@ void og_device_reopen(struct og_device *device, const struct og_unfinished *unfi
                       const char *why)
 {
     pthread_mutex_lock(&device->lock);
-    device->news.state = OG_SERVICE_STARTING;
-    device->news.backend = NULL;
-    device->news.restart_at_ns = og_now_ns() + device->news.hang_ns;
-    snprintf(device->news.note, sizeof(device->news.note), "%s", why);
+    device->published.state = OG_SERVICE_STARTING;
+    device->published.backend = NULL;
+    device->published.restart_at_ns = og_now_ns() + device->published.hang_ns;
+    snprintf(device->published.note, sizeof(device->published.note), "%s", why);
     begin_closing(device, unfinished);
     pthread_mutex_unlock(&device->lock);
 }
 
-static bool enqueue(struct og_device *device, struct og_key_job *job, enum queue queue)
+static bool enqueue(struct og_device *device, struct og_device_job *job, enum queue queue)
 {
     pthread_mutex_lock(&device->lock);
     bool room =
@@ -449,10 +451,10 @@ static bool enqueue(struct og_device *device, struct og_key_job *job, enum queue
     return room;
 }
 
-struct og_key_job *og_device_load(struct og_device *device, const struct og_key_message *message,
-                                  bool bulk)
+struct og_device_job *og_device_load(struct og_device *device, const struct og_key_message *message,
+                                     bool bulk)
 {
-    struct og_key_job *job = calloc(1, sizeof(*job));
+    struct og_device_job *job = calloc(1, sizeof(*job));
 
     if (job == NULL)
         return NULL;
@@ -467,42 +469,42 @@ struct og_key_job *og_device_load(struct og_device *device, const struct og_key_
     return NULL;
 }
 
-struct og_key_job *og_device_attach(struct og_device *device, struct og_memory *memory,
-                                    void *mapping, size_t bytes)
+struct og_device_job *og_device_attach(struct og_device *device, struct og_memory *memory,
+                                       void *mapping, size_t bytes)
 {
-    struct og_key_job *job = malloc(sizeof(*job));
+    struct og_device_job *job = malloc(sizeof(*job));
 
     if (job == NULL)
         return NULL;
-    *job = (struct og_key_job){.memory = memory, .mapping = mapping, .mapping_bytes = bytes};
+    *job = (struct og_device_job){.memory = memory, .mapping = mapping, .mapping_bytes = bytes};
     if (enqueue(device, job, BULK_LOADS))
         return job;
     free(job);
     return NULL;
 }
 
-static struct og_key_job *take_ended(struct og_device *device, struct job_queue *ended)
+static struct og_device_job *take_ended(struct og_device *device, struct job_queue *ended)
 {
     pthread_mutex_lock(&device->lock);
     /* A key must not be used before the scheduler has heard of the backend that holds it. */
-    struct og_key_job *job = device->news_is_unread ? NULL : STAILQ_FIRST(ended);
+    struct og_device_job *job = device->state_is_unread ? NULL : STAILQ_FIRST(ended);
     if (job != NULL)
         STAILQ_REMOVE_HEAD(ended, in_queue);
     pthread_mutex_unlock(&device->lock);
     return job;
 }
 
-struct og_key_job *og_device_take_loaded(struct og_device *device)
+struct og_device_job *og_device_take_loaded(struct og_device *device)
 {
     return take_ended(device, &device->loaded);
 }
 
-struct og_key_job *og_device_take_attached(struct og_device *device)
+struct og_device_job *og_device_take_attached(struct og_device *device)
 {
     return take_ended(device, &device->attached);
 }
 
-void og_device_unload(struct og_device *device, struct og_key_job *job)
+void og_device_unload(struct og_device *device, struct og_device_job *job)
 {
     enqueue(device, job, UNLOADS);
 }

@@ -7,17 +7,18 @@
 
 #include <sys/queue.h>
 
+#include "base/must_use.h"
 #include "kernels/aes_backend.h"
 #include "protocol/protocol.h"
 #include "service/service.h"
 
 struct og_device;
-struct og_key;
+struct og_held_key;
 struct og_memory;
 
 /* One key's or memory's stay on the device. It ends with og_device_unload or og_device_reopen. */
-struct og_key_job {
-    struct og_key *key;       /* the scheduler's own; NULL once it has lost interest */
+struct og_device_job {
+    struct og_held_key *key;  /* the scheduler's own; NULL once it has lost interest */
     struct og_memory *memory; /* likewise, in place of a key */
     _Atomic bool cancelled;
     /* Valid once og_device_take_loaded has returned the job. */
@@ -28,11 +29,11 @@ struct og_key_job {
     void *mapping;
     size_t mapping_bytes;
     struct og_key_message *secret;
-    STAILQ_ENTRY(og_key_job) in_queue;
-    LIST_ENTRY(og_key_job) in_residents;
+    STAILQ_ENTRY(og_device_job) in_queue;
+    LIST_ENTRY(og_device_job) in_residents;
 };
 
-struct og_device_news {
+struct og_device_state {
     enum og_service_state state;
     struct og_backend *backend; /* while READY */
     uint64_t hang_ns;           /* how long a batch may take on it */
@@ -49,29 +50,29 @@ struct og_unfinished {
     size_t aes_count;
 };
 
-struct og_device *og_device_start(const struct og_service_options *options,
-                                  const struct og_retries *retries);
+OG_MUST_USE struct og_device *og_device_start(const struct og_service_options *options,
+                                              const struct og_retries *retries);
 /* False if the thread is still inside the driver after a short wait; nothing is freed then. */
-bool og_device_stop(struct og_device *device, const struct og_unfinished *unfinished);
+OG_MUST_USE bool og_device_stop(struct og_device *device, const struct og_unfinished *unfinished);
 
-/* Readable when there is news or a loaded key, until og_device_read_news. */
+/* Readable when there is a new state or a loaded key, until og_device_read_state. */
 int og_device_descriptor(const struct og_device *device);
-void og_device_read_news(struct og_device *device, struct og_device_news *news);
+void og_device_read_state(struct og_device *device, struct og_device_state *current);
 
 /* Takes the backend back, with every job. The state is STARTING at once. */
 void og_device_reopen(struct og_device *device, const struct og_unfinished *unfinished,
                       const char *why);
 
 /* Copies the key. Bulk loads wait for all others. NULL when too many wait already. */
-struct og_key_job *og_device_load(struct og_device *device, const struct og_key_message *message,
-                                  bool bulk);
+OG_MUST_USE struct og_device_job *og_device_load(struct og_device *device,
+                                                 const struct og_key_message *message, bool bulk);
 /* The next job whose load has ended, well or not, or NULL. */
-struct og_key_job *og_device_take_loaded(struct og_device *device);
+struct og_device_job *og_device_take_loaded(struct og_device *device);
 /* The same pair for memory. A job takes the mapping over, and unmaps it when it ends. */
-struct og_key_job *og_device_attach(struct og_device *device, struct og_memory *memory,
-                                    void *mapping, size_t bytes);
-struct og_key_job *og_device_take_attached(struct og_device *device);
+OG_MUST_USE struct og_device_job *
+og_device_attach(struct og_device *device, struct og_memory *memory, void *mapping, size_t bytes);
+struct og_device_job *og_device_take_attached(struct og_device *device);
 /* For every job that has been taken, whatever its outcome. */
-void og_device_unload(struct og_device *device, struct og_key_job *job);
+void og_device_unload(struct og_device *device, struct og_device_job *job);
 
 #endif

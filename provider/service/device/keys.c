@@ -4,7 +4,6 @@
 
 #include <openssl/crypto.h>
 
-#include "base/wait.h"
 #include "service/peers/id_table.h"
 #include "service/schedule/budget.h"
 
@@ -28,7 +27,7 @@ bool og_keys_init(struct og_keys *keys, struct og_device *device, size_t capacit
     *keys = (struct og_keys){.device = device, .capacity = capacity};
     keys->most_per_user = capacity - (limits_users ? capacity / (OG_HELD_PER_VACANCY + 1) : 0);
     TAILQ_INIT(&keys->vacant);
-    keys->entries = aligned_alloc(alignof(struct og_key), capacity * sizeof(*keys->entries));
+    keys->entries = aligned_alloc(alignof(struct og_held_key), capacity * sizeof(*keys->entries));
     keys->buckets = calloc(capacity, sizeof(*keys->buckets));
     return keys->entries != NULL && keys->buckets != NULL &&
            getrandom(keys->salt, sizeof(keys->salt), 0) == sizeof(keys->salt);
@@ -64,9 +63,9 @@ static struct og_key_bucket *bucket_of(const struct og_keys *keys, const uint8_t
     return &keys->buckets[number % keys->capacity];
 }
 
-static struct og_key *find_copy(const struct og_keys *keys, const uint8_t *digest)
+static struct og_held_key *find_copy(const struct og_keys *keys, const uint8_t *digest)
 {
-    struct og_key *key = LIST_FIRST(bucket_of(keys, digest));
+    struct og_held_key *key = LIST_FIRST(bucket_of(keys, digest));
 
     while (key != NULL && CRYPTO_memcmp(key->digest, digest, sizeof(key->digest)) != 0)
         key = LIST_NEXT(key, by_digest);
@@ -81,7 +80,6 @@ static void publish(struct og_keyring *ring, uint32_t id, uint8_t state)
         return;
     binding->word = (binding->word & ~UINT32_C(0xff)) | state;
     atomic_store_explicit(&ring->words[id], binding->word, memory_order_release);
-    og_futex_wake(&ring->words[id]);
 }
 
 static void stop_waiting(struct og_key_waiter *waiter)
@@ -92,7 +90,7 @@ static void stop_waiting(struct og_key_waiter *waiter)
     free(waiter);
 }
 
-static void tell_waiters(struct og_key *key, uint8_t state)
+static void tell_waiters(struct og_held_key *key, uint8_t state)
 {
     for (struct og_key_waiter *waiter = LIST_FIRST(&key->waiters), *next; waiter != NULL;
          waiter = next) {
@@ -129,7 +127,7 @@ static void discharge(struct og_key_owner *owner)
     free(owner);
 }
 
-static void vacate(struct og_keys *keys, struct og_key *key)
+static void vacate(struct og_keys *keys, struct og_held_key *key)
 {
     tell_waiters(key, OG_KEY_STATE_ABSENT);
     if (key->state != OG_KEY_STATE_LOADING)
@@ -137,12 +135,12 @@ static void vacate(struct og_keys *keys, struct og_key *key)
     discharge(key->owner);
     LIST_REMOVE(key, by_digest);
     free(key->modulus);
-    *key = (struct og_key){.generation = key->generation + 1};
+    *key = (struct og_held_key){.generation = key->generation + 1};
     TAILQ_INSERT_HEAD(&keys->vacant, key, by_use);
     keys->count--;
 }
 
-void og_keys_discard(struct og_keys *keys, struct og_key *key)
+void og_keys_discard(struct og_keys *keys, struct og_held_key *key)
 {
     if (keys->frozen)
         return;
@@ -165,7 +163,7 @@ static void evict_one(struct og_keys *keys, const struct og_key_owner *asker)
         if (owner->count > largest->count)
             largest = owner;
 
-    struct og_key *key = TAILQ_FIRST(&largest->by_use);
+    struct og_held_key *key = TAILQ_FIRST(&largest->by_use);
     for (size_t tried = 0; key != NULL && tried < EVICTION_SEARCH; tried++) {
         if (key->pins == 0) {
             og_keys_discard(keys, key);
@@ -177,15 +175,15 @@ static void evict_one(struct og_keys *keys, const struct og_key_owner *asker)
 }
 
 /* For a key that `owner` is charged with. The entry stays vacant until the caller takes it. */
-static struct og_key *find_vacancy(struct og_keys *keys, const struct og_key_owner *owner)
+static struct og_held_key *find_vacancy(struct og_keys *keys, const struct og_key_owner *owner)
 {
     if (keys->count == keys->capacity || owner->count > keys->most_per_user)
         evict_one(keys, owner);
     if (keys->count == keys->capacity || owner->count > keys->most_per_user)
         return NULL;
     if (TAILQ_EMPTY(&keys->vacant)) {
-        struct og_key *key = &keys->entries[keys->ever_used++];
-        *key = (struct og_key){.generation = 1};
+        struct og_held_key *key = &keys->entries[keys->ever_used++];
+        *key = (struct og_held_key){.generation = 1};
         TAILQ_INSERT_HEAD(&keys->vacant, key, by_use);
     }
     return TAILQ_FIRST(&keys->vacant);
@@ -201,18 +199,19 @@ static size_t modulus_length(const struct og_key_message *message)
 }
 
 /* NULL if there is no room for it now. */
-static struct og_key *start_loading(struct og_keys *keys, uid_t user,
-                                    const struct og_key_message *message, const uint8_t *digest,
-                                    bool bulk)
+static struct og_held_key *start_loading(struct og_keys *keys, uid_t user,
+                                         const struct og_key_message *message,
+                                         const uint8_t *digest, bool bulk)
 {
     struct og_key_owner *owner = charge(keys, user);
 
     if (owner == NULL)
         return NULL;
     size_t length = modulus_length(message);
-    struct og_key *key = find_vacancy(keys, owner);
+    struct og_held_key *key = find_vacancy(keys, owner);
     uint8_t *modulus = key != NULL ? malloc(length) : NULL;
-    struct og_key_job *job = modulus != NULL ? og_device_load(keys->device, message, bulk) : NULL;
+    struct og_device_job *job =
+        modulus != NULL ? og_device_load(keys->device, message, bulk) : NULL;
 
     if (job == NULL) {
         free(modulus);
@@ -234,7 +233,7 @@ static struct og_key *start_loading(struct og_keys *keys, uid_t user,
     return key;
 }
 
-static void finish_loading(struct og_key *key, const struct og_key_job *job)
+static void finish_loading(struct og_held_key *key, const struct og_device_job *job)
 {
     if (job->outcome == OG_KEY_LOADED) {
         key->state = OG_KEY_STATE_READY;
@@ -252,7 +251,7 @@ static void finish_loading(struct og_key *key, const struct og_key_job *job)
 bool og_keys_collect_loads(struct og_keys *keys)
 {
     bool device_is_sound = true;
-    struct og_key_job *job;
+    struct og_device_job *job;
 
     while ((job = og_device_take_loaded(keys->device)) != NULL) {
         bool may_load_later =
@@ -281,7 +280,7 @@ void og_keys_forget_all(struct og_keys *keys)
 
 static void unbind(struct og_keys *keys, struct og_key_binding *binding)
 {
-    struct og_key *key = og_keys_resolve(keys, binding);
+    struct og_held_key *key = og_keys_resolve(keys, binding);
 
     if (binding->waiter != NULL)
         stop_waiting(binding->waiter);
@@ -290,7 +289,8 @@ static void unbind(struct og_keys *keys, struct og_key_binding *binding)
     *binding = (struct og_key_binding){0};
 }
 
-static bool bind_key(struct og_keys *keys, struct og_keyring *ring, uint32_t id, struct og_key *key)
+static bool bind_key(struct og_keys *keys, struct og_keyring *ring, uint32_t id,
+                     struct og_held_key *key)
 {
     struct og_key_binding *binding = &ring->bindings[id];
 
@@ -324,7 +324,7 @@ bool og_keyring_add(struct og_keys *keys, struct og_keyring *ring,
     digest_key(keys, ring->user, message, digest);
 
     /* Held first, so that sending a key again under its own id does not unload it. */
-    struct og_key *key = find_copy(keys, digest);
+    struct og_held_key *key = find_copy(keys, digest);
     if (key != NULL)
         key->holders++;
     unbind(keys, &bindings[id]);
@@ -359,6 +359,6 @@ void og_keyring_refresh(struct og_keys *keys, struct og_keyring *ring, uint32_t 
 {
     if (id >= ring->length || ring->bindings[id].word == 0)
         return;
-    const struct og_key *key = og_keys_resolve(keys, &ring->bindings[id]);
+    const struct og_held_key *key = og_keys_resolve(keys, &ring->bindings[id]);
     publish(ring, id, key != NULL ? key->state : OG_KEY_STATE_ABSENT);
 }

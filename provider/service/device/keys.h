@@ -7,6 +7,7 @@
 
 #include <openssl/sha.h>
 
+#include "base/must_use.h"
 #include "service/device/device.h"
 
 /* The low byte of a key's word until it has an og_key_state. It is never published. */
@@ -14,7 +15,7 @@
 
 struct og_key_waiter;
 
-TAILQ_HEAD(og_key_list, og_key);
+TAILQ_HEAD(og_key_list, og_held_key);
 
 /* A user who has keys in the table. */
 struct og_key_owner {
@@ -24,7 +25,7 @@ struct og_key_owner {
     LIST_ENTRY(og_key_owner) in_owners;
 };
 
-struct og_key {
+struct og_held_key {
     /* Raised whenever this entry is vacated, which ends every binding to it at once. */
     alignas(OG_CACHE_LINE) uint64_t generation;
     const struct og_device_key *device_key;
@@ -36,11 +37,11 @@ struct og_key {
     bool is_private;
     uint8_t size_class[OG_OPERATIONS];
     struct og_key_owner *owner;
-    TAILQ_ENTRY(og_key) by_use; /* or among the vacant; in neither while loading */
+    TAILQ_ENTRY(og_held_key) by_use; /* or among the vacant; in neither while loading */
 
-    LIST_ENTRY(og_key) by_digest;
+    LIST_ENTRY(og_held_key) by_digest;
     LIST_HEAD(, og_key_waiter) waiters;
-    struct og_key_job *job; /* NULL in a vacant entry */
+    struct og_device_job *job; /* NULL in a vacant entry */
     uint8_t digest[SHA256_DIGEST_LENGTH];
 };
 
@@ -61,8 +62,8 @@ struct og_keyring {
 
 struct og_keys {
     struct og_device *device;
-    struct og_key *entries;
-    LIST_HEAD(og_key_bucket, og_key) * buckets;
+    struct og_held_key *entries;
+    LIST_HEAD(og_key_bucket, og_held_key) * buckets;
     size_t capacity;
     size_t most_per_user;
     size_t ever_used; /* entries past this are untouched */
@@ -75,18 +76,18 @@ struct og_keys {
     uint8_t salt[32];
 };
 
-bool og_keys_init(struct og_keys *keys, struct og_device *device, size_t capacity,
-                  bool limits_users);
+OG_MUST_USE bool og_keys_init(struct og_keys *keys, struct og_device *device, size_t capacity,
+                              bool limits_users);
 void og_keys_free(struct og_keys *keys);
 
 /* Tells those who wait how their loads ended. False if one of them met a device error. */
-bool og_keys_collect_loads(struct og_keys *keys);
+OG_MUST_USE bool og_keys_collect_loads(struct og_keys *keys);
 /* Before the device thread takes its jobs back. No key is pinned. */
 void og_keys_forget_all(struct og_keys *keys);
 
 /* The id and tag are in range. False for lack of memory. */
-bool og_keyring_add(struct og_keys *keys, struct og_keyring *ring,
-                    const struct og_key_message *message);
+OG_MUST_USE bool og_keyring_add(struct og_keys *keys, struct og_keyring *ring,
+                                const struct og_key_message *message);
 void og_keyring_drop(struct og_keys *keys, struct og_keyring *ring, uint32_t id, uint32_t tag);
 void og_keyring_clear(struct og_keys *keys, struct og_keyring *ring);
 
@@ -94,7 +95,7 @@ void og_keyring_clear(struct og_keys *keys, struct og_keyring *ring);
 void og_keyring_refresh(struct og_keys *keys, struct og_keyring *ring, uint32_t id);
 
 /* Wipes a key that has no pin and no holder left. */
-void og_keys_discard(struct og_keys *keys, struct og_key *key);
+void og_keys_discard(struct og_keys *keys, struct og_held_key *key);
 
 static inline const struct og_key_binding *og_keyring_find(const struct og_keyring *ring,
                                                            uint32_t id, uint32_t tag)
@@ -105,15 +106,15 @@ static inline const struct og_key_binding *og_keyring_find(const struct og_keyri
 }
 
 /* NULL if the key has left the table. */
-static inline struct og_key *og_keys_resolve(const struct og_keys *keys,
-                                             const struct og_key_binding *binding)
+static inline struct og_held_key *og_keys_resolve(const struct og_keys *keys,
+                                                  const struct og_key_binding *binding)
 {
-    struct og_key *key = &keys->entries[binding->index];
+    struct og_held_key *key = &keys->entries[binding->index];
 
     return binding->generation != 0 && key->generation == binding->generation ? key : NULL;
 }
 
-static inline void og_keys_touch(struct og_key *key)
+static inline void og_keys_touch(struct og_held_key *key)
 {
     if (TAILQ_NEXT(key, by_use) != NULL) {
         TAILQ_REMOVE(&key->owner->by_use, key, by_use);
@@ -121,13 +122,13 @@ static inline void og_keys_touch(struct og_key *key)
     }
 }
 
-static inline void og_keys_pin(struct og_key *key)
+static inline void og_keys_pin(struct og_held_key *key)
 {
     key->pins++;
     og_keys_touch(key);
 }
 
-static inline void og_keys_unpin(struct og_keys *keys, struct og_key *key)
+static inline void og_keys_unpin(struct og_keys *keys, struct og_held_key *key)
 {
     if (--key->pins == 0 && key->holders == 0)
         og_keys_discard(keys, key);

@@ -99,28 +99,30 @@ static bool has_room(const struct og_memories *memories, const struct og_memory_
            (!memories->limits_users || is_within_share(memories, table->user, bytes));
 }
 
-/* Returns 0 once the device thread has the mapping, or else the state that refuses it. */
-static int hand_over(struct og_memories *memories, struct og_memory *memory, void *address)
+/* READY once the device thread has the mapping, or else the state that refuses it. */
+static enum og_memory_state hand_over(struct og_memories *memories, struct og_memory *memory,
+                                      void *address)
 {
     if (memory->bytes % (size_t)sysconf(_SC_PAGESIZE) != 0)
         return OG_MEMORY_STATE_REFUSED;
     if (!has_room(memories, memory->table, memory->bytes))
         return OG_MEMORY_STATE_NO_ROOM;
     memory->job = og_device_attach(memories->device, memory, address, memory->bytes);
-    return memory->job != NULL ? 0 : OG_MEMORY_STATE_NO_ROOM;
+    return memory->job != NULL ? OG_MEMORY_STATE_READY : OG_MEMORY_STATE_NO_ROOM;
 }
 
-static int admit(struct og_memories *memories, struct og_memory *memory, int descriptor)
+static enum og_memory_state admit(struct og_memories *memories, struct og_memory *memory,
+                                  int descriptor)
 {
     void *address = og_map_sealed(descriptor, &memory->bytes);
 
     if (address == NULL)
         return OG_MEMORY_STATE_REFUSED;
     madvise(address, memory->bytes, MADV_DONTDUMP);
-    int refusal = hand_over(memories, memory, address);
-    if (refusal != 0)
+    enum og_memory_state state = hand_over(memories, memory, address);
+    if (state != OG_MEMORY_STATE_READY)
         munmap(address, memory->bytes);
-    return refusal;
+    return state;
 }
 
 void og_memories_add(struct og_memories *memories, struct og_memory_table *table,
@@ -128,20 +130,20 @@ void og_memories_add(struct og_memories *memories, struct og_memory_table *table
                      int descriptor)
 {
     struct og_memory *memory = calloc(1, sizeof(*memory));
-    int refusal = OG_MEMORY_STATE_NO_ROOM;
+    enum og_memory_state state = OG_MEMORY_STATE_NO_ROOM;
 
     drop(memories, table->entries[message->id]);
     if (backend == NULL) {
-        refusal = OG_MEMORY_STATE_ABSENT;
+        state = OG_MEMORY_STATE_ABSENT;
     } else if (backend->aes == NULL) {
-        refusal = OG_MEMORY_STATE_REFUSED;
+        state = OG_MEMORY_STATE_REFUSED;
     } else if (memory != NULL && descriptor >= 0) {
         *memory = (struct og_memory){
             .table = table, .user = table->user, .id = message->id, .tag = message->tag};
-        refusal = admit(memories, memory, descriptor);
+        state = admit(memories, memory, descriptor);
     }
-    if (refusal != 0) {
-        tell(table, message->id, message->tag, refusal);
+    if (state != OG_MEMORY_STATE_READY) {
+        tell(table, message->id, message->tag, state);
         free(memory);
         return;
     }
@@ -168,7 +170,7 @@ void og_memories_clear(struct og_memories *memories, struct og_memory_table *tab
 
 void og_memories_collect(struct og_memories *memories)
 {
-    struct og_key_job *job;
+    struct og_device_job *job;
 
     while ((job = og_device_take_attached(memories->device)) != NULL) {
         struct og_memory *memory = job->memory;

@@ -2,6 +2,7 @@
 #ifndef OG_SERVICE_DEVICE_MEMORIES_H
 #define OG_SERVICE_DEVICE_MEMORIES_H
 
+#include "base/must_use.h"
 #include "service/device/device.h"
 #include "service/schedule/budget.h"
 
@@ -13,7 +14,7 @@ struct og_memory {
     uint32_t id, tag;
     size_t bytes;
     size_t users; /* tasks, queued or in flight */
-    struct og_key_job *job;
+    struct og_device_job *job;
     const struct og_aes_memory *attached; /* NULL until the device can reach it */
     LIST_ENTRY(og_memory) in_all;
 };
@@ -38,7 +39,7 @@ struct og_memories {
  * Maps the first `*bytes` of a client's memfd, or all of it if that is 0. NULL unless touching the
  * mapping can never raise SIGBUS.
  */
-void *og_map_sealed(int descriptor, size_t *bytes);
+OG_MUST_USE void *og_map_sealed(int descriptor, size_t *bytes);
 
 /* `backend` is NULL while there is none. The outcome appears in the table's word for that id. */
 void og_memories_add(struct og_memories *memories, struct og_memory_table *table,

@@ -2,6 +2,7 @@
 #ifndef OG_SERVICE_DEVICE_SELF_TEST_H
 #define OG_SERVICE_DEVICE_SELF_TEST_H
 
+#include "base/must_use.h"
 #include "kernels/aes_backend.h"
 #include "service/service.h"
 
@@ -13,12 +14,12 @@ enum og_self_test_result {
 };
 
 /* Unless it passes, `note` says why. */
-enum og_self_test_result og_self_test(struct og_backend *backend, uint64_t hang_ns,
-                                      char note[OG_NOTE_BYTES]);
+OG_MUST_USE enum og_self_test_result og_self_test(struct og_backend *backend, uint64_t hang_ns,
+                                                  char note[OG_NOTE_BYTES]);
 
 /* The same for the cipher. A backend that cannot attach memory passes, and loses its `aes`. */
-enum og_self_test_result og_aes_self_test(struct og_backend *backend, uint64_t hang_ns,
-                                          char note[OG_NOTE_BYTES]);
+OG_MUST_USE enum og_self_test_result og_aes_self_test(struct og_backend *backend, uint64_t hang_ns,
+                                                      char note[OG_NOTE_BYTES]);
 
 /* Both nap until the batch has ended or the deadline has passed. */
 enum og_batch_state og_await_batch(struct og_backend *backend, struct og_batch *batch,

@@ -7,6 +7,8 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
+#include "base/must_use.h"
+
 struct og_access {
     uid_t own_user;
     pid_t own_pid; /* as in og_service_options */
@@ -21,6 +23,7 @@ void og_access_init(struct og_access *access, const gid_t *groups, size_t group_
                     pid_t own_pid);
 
 /* On success `*peer` says who it is. Its pid is 0 if it lies outside our namespace. */
-bool og_access_allows(const struct og_access *access, int connection, struct ucred *peer);
+OG_MUST_USE bool og_access_allows(const struct og_access *access, int connection,
+                                  struct ucred *peer);
 
 #endif

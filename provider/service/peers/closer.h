@@ -8,11 +8,13 @@
 
 #include <stdbool.h>
 
+#include "base/must_use.h"
+
 struct og_closer {
     int pipe; /* -1 unless started */
 };
 
-bool og_closer_start(struct og_closer *closer);
+OG_MUST_USE bool og_closer_start(struct og_closer *closer);
 /* The thread ends by itself once it has closed everything. */
 void og_closer_stop(struct og_closer *closer);
 void og_close_later(const struct og_closer *closer, int descriptor);

@@ -1,7 +1,8 @@
-/* Clients' sockets: accepting, greeting, reading messages, and hanging up. */
+/* The life of a client's connection: accepting, serving, and hanging up. */
 #ifndef OG_SERVICE_PEERS_CONNECTIONS_H
 #define OG_SERVICE_PEERS_CONNECTIONS_H
 
+#include "base/must_use.h"
 #include "service/state.h"
 
 enum {
@@ -9,30 +10,27 @@ enum {
     OG_GREETING_ROOM = 64,
 };
 
-enum og_read_result {
-    OG_READ_MESSAGE,
-    OG_READ_NOTHING,
-    OG_READ_HUNG_UP,
-};
-
-/* Each of these does a bounded amount of work, and leaves the rest for the loop's next turn. */
+/* Accepts a few, and leaves the rest for the loop's next turn. */
 void og_connections_accept(struct og_service *service);
-void og_connection_read(struct og_service *service, struct og_connection *connection);
-enum og_read_result og_connection_read_one(struct og_service *service,
-                                           struct og_connection *connection);
+/* Sends WELCOME. True if it accepts the client and was sent. */
+OG_MUST_USE bool og_connections_welcome(struct og_service *service, int socket,
+                                        enum og_welcome welcome);
+/* Once its region is mapped. */
+void og_connections_begin_serving(struct og_service *service,
+                                  struct og_peer_connection *connection);
 
-/* The structure stays valid, and among the watched, until og_connections_tidy. */
-void og_connection_hang_up(struct og_service *service, struct og_connection *connection);
+/* The structure stays valid, and among the watched, until og_connections_expire. */
+void og_connections_hang_up(struct og_service *service, struct og_peer_connection *connection);
 void og_connections_hang_up_all(struct og_service *service);
 
 /* Frees those that have left and drops the silent. Returns when it next has something to do. */
-uint64_t og_connections_tidy(struct og_service *service);
+uint64_t og_connections_expire(struct og_service *service);
 
 /* Tells every client the service's state and that of its keys. */
 void og_connections_announce(struct og_service *service);
 
 /* Adds the client's own counts of operations on the CPU to `sums`. */
-void og_connection_add_cpu_operations(const struct og_connection *connection,
-                                      uint64_t sums[OG_CPU_REASONS]);
+void og_connections_add_cpu_operations(const struct og_peer_connection *connection,
+                                       uint64_t sums[OG_CPU_REASONS]);
 
 #endif

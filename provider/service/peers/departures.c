@@ -7,13 +7,13 @@
 #include "base/wait.h"
 #include "service/peers/connections.h"
 
-#define PATROL_INTERVAL_NS OG_NS_PER_S
+#define SWEEP_INTERVAL_NS OG_NS_PER_S
 
 enum {
     DEPARTURES_PER_TURN = 8,
 };
 
-void og_departures_watch(struct og_service *service, struct og_connection *connection)
+void og_departures_watch(struct og_service *service, struct og_peer_connection *connection)
 {
     struct epoll_event interest = {.events = EPOLLIN, .data.ptr = connection};
 
@@ -22,27 +22,17 @@ void og_departures_watch(struct og_service *service, struct og_connection *conne
         epoll_ctl(service->owners, EPOLL_CTL_ADD, connection->owner_watch, &interest);
 }
 
-void og_departures_unwatch(struct og_service *service, struct og_connection *connection)
-{
-    if (connection->owner_watch < 0)
-        return;
-    /* Closing is not enough while a driver's child process has a copy. */
-    epoll_ctl(service->owners, EPOLL_CTL_DEL, connection->owner_watch, NULL);
-    close(connection->owner_watch);
-    connection->owner_watch = -1;
-}
-
 void og_departures_collect(struct og_service *service)
 {
     struct epoll_event ended[DEPARTURES_PER_TURN];
     int count = epoll_wait(service->owners, ended, DEPARTURES_PER_TURN, 0);
 
     for (int i = 0; i < count; i++)
-        og_connection_hang_up(service, ended[i].data.ptr);
+        og_connections_hang_up(service, ended[i].data.ptr);
 }
 
 /* The tag is the client's word, and can name nothing but the client's own item. */
-static void drop_if_released(struct og_service *service, struct og_connection *connection,
+static void drop_if_released(struct og_service *service, struct og_peer_connection *connection,
                              enum og_item_kind kind, uint32_t id)
 {
     uint32_t tag =
@@ -58,10 +48,10 @@ static void drop_if_released(struct og_service *service, struct og_connection *c
         og_memories_drop(&service->memories, &connection->memories, id, tag);
 }
 
-void og_departures_check_arrival(struct og_service *service, struct og_connection *connection,
+void og_departures_check_arrival(struct og_service *service, struct og_peer_connection *connection,
                                  const struct og_message *message)
 {
-    /* Releases that have not been swept yet are found by the next patrol. */
+    /* Releases that have not been swept yet are found by the next sweep. */
     if (connection->releases == 0)
         return;
     if (message->type == OG_MESSAGE_KEY_ADD)
@@ -72,7 +62,7 @@ void og_departures_check_arrival(struct og_service *service, struct og_connectio
         drop_if_released(service, connection, OG_ITEM_MEMORY, message->id);
 }
 
-static void sweep(struct og_service *service, struct og_connection *connection)
+static void drop_released(struct og_service *service, struct og_peer_connection *connection)
 {
     const uint32_t ids[OG_ITEM_KINDS] = {
         [OG_ITEM_KEY] = connection->keyring.length,
@@ -89,21 +79,21 @@ static void sweep(struct og_service *service, struct og_connection *connection)
             drop_if_released(service, connection, kind, id);
 }
 
-uint64_t og_departures_patrol(struct og_service *service)
+uint64_t og_departures_sweep(struct og_service *service)
 {
-    struct og_connection *connection = TAILQ_FIRST(&service->connections[OG_CONNECTION_SERVING]);
+    struct og_peer_connection *connection = TAILQ_FIRST(&service->connections[OG_PEER_SERVING]);
 
     if (connection == NULL)
         return OG_NO_DEADLINE;
-    if (service->now_ns < service->patrol_ns)
-        return service->patrol_ns;
-    for (struct og_connection *next; connection != NULL; connection = next) {
+    if (service->now_ns < service->next_sweep_ns)
+        return service->next_sweep_ns;
+    for (struct og_peer_connection *next; connection != NULL; connection = next) {
         next = TAILQ_NEXT(connection, in_stage);
         if (connection->region->closed != 0)
-            og_connection_hang_up(service, connection);
+            og_connections_hang_up(service, connection);
         else
-            sweep(service, connection);
+            drop_released(service, connection);
     }
-    service->patrol_ns = service->now_ns + PATROL_INTERVAL_NS;
-    return service->patrol_ns;
+    service->next_sweep_ns = service->now_ns + SWEEP_INTERVAL_NS;
+    return service->next_sweep_ns;
 }

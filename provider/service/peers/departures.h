@@ -7,18 +7,17 @@
 
 #include "service/state.h"
 
-/* While the connection is being served. A process outside our pid namespace cannot be watched. */
-void og_departures_watch(struct og_service *service, struct og_connection *connection);
-void og_departures_unwatch(struct og_service *service, struct og_connection *connection);
+/* Until the connection is hung up on. A process outside our pid namespace cannot be watched. */
+void og_departures_watch(struct og_service *service, struct og_peer_connection *connection);
 
 /* When `owners` is readable: hangs up on processes that have ended. */
 void og_departures_collect(struct og_service *service);
 
 /* After each message: drops an item that was released before its ADD was read. */
-void og_departures_check_arrival(struct og_service *service, struct og_connection *connection,
+void og_departures_check_arrival(struct og_service *service, struct og_peer_connection *connection,
                                  const struct og_message *message);
 
 /* Looks at the clients' regions if that is due. Returns when it next is. */
-uint64_t og_departures_patrol(struct og_service *service);
+uint64_t og_departures_sweep(struct og_service *service);
 
 #endif

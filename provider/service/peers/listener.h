@@ -2,6 +2,7 @@
 #ifndef OG_SERVICE_PEERS_LISTENER_H
 #define OG_SERVICE_PEERS_LISTENER_H
 
+#include "base/must_use.h"
 #include "protocol/socket.h"
 
 enum {
@@ -25,14 +26,15 @@ struct og_listeners {
  * Takes up the sockets that LISTEN_FDS passes to this process. False with errno: EPROTOTYPE for one
  * that is not a listening unix socket of sequenced packets, E2BIG for too many.
  */
-bool og_listeners_inherit(struct og_listeners *listeners);
+OG_MUST_USE bool og_listeners_inherit(struct og_listeners *listeners);
 
 /*
  * Listens on `name`, unless that is among them already. False with errno: EADDRINUSE if a live
  * service holds the name, ENOTSOCK if another kind of file does, E2BIG for too many. `for_others`
  * lets every user reach a socket file; og_access then decides.
  */
-bool og_listeners_add(struct og_listeners *listeners, const char *name, bool for_others);
+OG_MUST_USE bool og_listeners_add(struct og_listeners *listeners, const char *name,
+                                  bool for_others);
 
 /* Sets whether their descriptors stay open across exec. Returns the highest of them. */
 int og_listeners_pass_on_exec(const struct og_listeners *listeners, bool pass);

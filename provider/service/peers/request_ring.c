@@ -1,6 +1,7 @@
 #include "service/peers/request_ring.h"
 
 #include "service/peers/connections.h"
+#include "service/peers/messages.h"
 
 enum {
     REQUESTS_PER_TURN = 256,
@@ -12,30 +13,10 @@ enum {
 /* One visit to one ring. */
 struct visit {
     struct og_service *service;
-    struct og_connection *connection;
+    struct og_peer_connection *connection;
     size_t spent;
     bool socket_is_empty; /* of everything sent before the requests of this visit */
 };
-
-void og_rings_watch(struct og_service *service, struct og_connection *connection)
-{
-    connection->heard_ns = service->now_ns;
-    if (connection->watched)
-        return;
-    connection->watched = true;
-    TAILQ_INSERT_TAIL(&service->watched, connection, in_watched);
-    service->watched_count++;
-    atomic_store_explicit(&connection->region->doorbell_wanted, 0, memory_order_relaxed);
-}
-
-void og_rings_unwatch(struct og_service *service, struct og_connection *connection)
-{
-    if (!connection->watched)
-        return;
-    connection->watched = false;
-    TAILQ_REMOVE(&service->watched, connection, in_watched);
-    service->watched_count--;
-}
 
 static struct og_slot *slot_at(struct og_region *region, uint32_t position)
 {
@@ -54,13 +35,14 @@ static struct og_request copy_request(const struct og_slot *slot)
                                shared->key_tag,   shared->waker_id, shared->waker_tag};
 }
 
-/* Returns 0 once the request is queued, or else the answer that refuses it. */
-static int enqueue(struct visit *visit, struct og_slot *slot, const struct og_request *request,
-                   const struct og_key_binding *binding, struct og_waker *waker)
+/* GOOD once the request is queued, or else the answer that refuses it. */
+static enum og_answer enqueue(struct visit *visit, struct og_slot *slot,
+                              const struct og_request *request,
+                              const struct og_key_binding *binding, struct og_peer_waker *waker)
 {
     struct og_service *service = visit->service;
-    struct og_connection *connection = visit->connection;
-    struct og_key *key = binding != NULL ? og_keys_resolve(&service->keys, binding) : NULL;
+    struct og_peer_connection *connection = visit->connection;
+    struct og_held_key *key = binding != NULL ? og_keys_resolve(&service->keys, binding) : NULL;
 
     /* First, so that this is the only answer that can come without its fire. */
     if (request->waker_tag != 0 && waker == NULL)
@@ -74,11 +56,12 @@ static int enqueue(struct visit *visit, struct og_slot *slot, const struct og_re
         (request->operation == OG_RSA_PRIVATE && !key->is_private))
         return OG_ANSWER_BAD_REQUEST;
 
-    unsigned lane = og_lane_number(request->operation, key->size_class[request->operation]);
-    struct og_task *task = og_queue_append(&service->queue, &connection->backlog, lane);
+    unsigned queue_class =
+        og_queue_class_number(request->operation, key->size_class[request->operation]);
+    struct og_rsa_task *task = og_queue_append(&service->queue, &connection->backlog, queue_class);
     if (task == NULL)
         return OG_ANSWER_QUEUE_FULL;
-    *task = (struct og_task){
+    *task = (struct og_rsa_task){
         .slot = slot,
         .connection = connection,
         .key = key,
@@ -91,13 +74,13 @@ static int enqueue(struct visit *visit, struct og_slot *slot, const struct og_re
     og_keys_pin(key);
     if (waker != NULL)
         waker->references++;
-    return 0;
+    return OG_ANSWER_GOOD;
 }
 
 /* False if the request stays in the ring, because the socket had to be read first. */
 static bool take_request(struct visit *visit, struct og_slot *slot)
 {
-    struct og_connection *connection = visit->connection;
+    struct og_peer_connection *connection = visit->connection;
     const struct og_request request = copy_request(slot);
 
     if (request.operation == OG_AES_256_CTR) {
@@ -107,23 +90,23 @@ static bool take_request(struct visit *visit, struct og_slot *slot)
     }
     const struct og_key_binding *binding =
         og_keyring_find(&connection->keyring, request.key_id, request.key_tag);
-    struct og_waker *waker =
+    struct og_peer_waker *waker =
         og_wakers_find(&connection->wakers, request.waker_id, request.waker_tag);
 
     if ((binding == NULL || (request.waker_tag != 0 && waker == NULL)) && !visit->socket_is_empty) {
         visit->socket_is_empty =
-            og_connection_read_one(visit->service, connection) == OG_READ_NOTHING;
+            og_messages_read_one(visit->service, connection) == OG_READ_NOTHING;
         visit->spent += SYSTEM_CALL_COST;
         return false;
     }
-    int refusal = enqueue(visit, slot, &request, binding, waker);
-    if (refusal != 0)
-        og_deliver_refusal(slot, waker != NULL ? waker->descriptor : -1, refusal);
-    visit->spent += refusal != 0 ? SYSTEM_CALL_COST : 1;
+    enum og_answer answer = enqueue(visit, slot, &request, binding, waker);
+    if (answer != OG_ANSWER_GOOD)
+        og_complete_slot(slot, waker != NULL ? waker->descriptor : -1, answer);
+    visit->spent += answer != OG_ANSWER_GOOD ? SYSTEM_CALL_COST : 1;
     return true;
 }
 
-static void take_requests(struct og_service *service, struct og_connection *connection,
+static void take_requests(struct og_service *service, struct og_peer_connection *connection,
                           uint32_t published)
 {
     struct visit visit = {.service = service, .connection = connection};
@@ -131,10 +114,10 @@ static void take_requests(struct og_service *service, struct og_connection *conn
     uint32_t prefetched = connection->consumed;
 
     if (published - connection->consumed > OG_SLOTS)
-        og_connection_hang_up(service, connection);
+        og_connections_hang_up(service, connection);
     connection->heard_ns = service->now_ns;
     while (connection->consumed != published && visit.spent < REQUESTS_PER_TURN &&
-           connection->stage == OG_CONNECTION_SERVING) {
+           connection->stage == OG_PEER_SERVING) {
         while (prefetched != published && prefetched - connection->consumed < PREFETCH_DISTANCE)
             __builtin_prefetch(slot_at(region, prefetched++));
         if (take_request(&visit, slot_at(region, connection->consumed)))
@@ -144,14 +127,14 @@ static void take_requests(struct og_service *service, struct og_connection *conn
 
 bool og_rings_scan(struct og_service *service)
 {
-    struct og_connection *connection;
+    struct og_peer_connection *connection;
     bool found = false;
 
-    TAILQ_FOREACH(connection, &service->watched, in_watched)
+    TAILQ_FOREACH(connection, &service->watched.members, in_watched)
     {
         uint32_t published =
             atomic_load_explicit(&connection->region->published, memory_order_acquire);
-        if (published != connection->consumed && connection->stage == OG_CONNECTION_SERVING) {
+        if (published != connection->consumed && connection->stage == OG_PEER_SERVING) {
             take_requests(service, connection, published);
             found = true;
         }
@@ -159,57 +142,27 @@ bool og_rings_scan(struct og_service *service)
     return found;
 }
 
-/* Either the client sees that the doorbell is wanted, or this sees its request. */
-static bool ask_for_doorbell(struct og_connection *connection)
-{
-    struct og_region *region = connection->region;
-
-    atomic_store(&region->doorbell_wanted, 1);
-    if (atomic_load(&region->published) == connection->consumed)
-        return true;
-    atomic_store_explicit(&region->doorbell_wanted, 0, memory_order_relaxed);
-    return false;
-}
-
-bool og_rings_ask_for_doorbells(struct og_service *service)
-{
-    struct og_connection *connection;
-
-    TAILQ_FOREACH(connection, &service->watched, in_watched)
-    if (!ask_for_doorbell(connection))
-        return false;
-    return true;
-}
-
-void og_rings_decline_doorbells(struct og_service *service)
-{
-    struct og_connection *connection;
-
-    TAILQ_FOREACH(connection, &service->watched, in_watched)
-    atomic_store_explicit(&connection->region->doorbell_wanted, 0, memory_order_relaxed);
-}
-
 void og_rings_review(struct og_service *service, uint64_t quiet_ns)
 {
-    struct og_connection *connection = TAILQ_FIRST(&service->watched);
+    struct og_peer_connection *connection = TAILQ_FIRST(&service->watched.members);
 
     og_forecast_update(&service->forecast, &service->queue,
                        service->sharing.is_shared ? service->sharing.rest_ns : 0);
-    for (struct og_connection *next; connection != NULL; connection = next) {
+    for (struct og_peer_connection *next; connection != NULL; connection = next) {
         next = TAILQ_NEXT(connection, in_watched);
         /* One with work under way is about to send more, and its predictions must stay current. */
         bool rests =
-            connection->stage != OG_CONNECTION_SERVING ||
+            connection->stage != OG_PEER_SERVING ||
             (connection->tasks == 0 && service->now_ns - connection->heard_ns >= quiet_ns &&
-             ask_for_doorbell(connection));
+             og_watch_list_ask_for_doorbell(connection));
         og_predictions_publish(rests ? &service->forecast.idle : &service->forecast.now,
                                &connection->told, &connection->region->notices);
-        if (connection->told_many_clients != service->crowding.many_clients) {
-            connection->told_many_clients = service->crowding.many_clients;
+        if (connection->told_many_clients != service->core_demand.many_clients) {
+            connection->told_many_clients = service->core_demand.many_clients;
             atomic_store_explicit(&connection->region->notices.many_clients,
                                   connection->told_many_clients, memory_order_relaxed);
         }
         if (rests)
-            og_rings_unwatch(service, connection);
+            og_watch_list_remove(&service->watched, connection);
     }
 }

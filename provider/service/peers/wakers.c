@@ -23,12 +23,12 @@ static void unname(struct og_wakers *wakers, struct og_budget *budget, uint32_t 
 {
     if (id >= wakers->length || wakers->names[id].waker == NULL)
         return;
-    og_waker_release(wakers->names[id].waker, budget);
+    og_peer_waker_release(wakers->names[id].waker, budget);
     wakers->names[id].waker = NULL;
     wakers->count--;
 }
 
-static bool name(struct og_wakers *wakers, uint32_t id, struct og_waker waker)
+static bool name(struct og_wakers *wakers, uint32_t id, struct og_peer_waker waker)
 {
     struct og_waker_name *names =
         og_id_table_reach(wakers->names, &wakers->length, sizeof(*names), id);
@@ -51,7 +51,7 @@ void og_wakers_add(struct og_wakers *wakers, struct og_budget *budget, uint32_t 
     if (timerfd < 0)
         return;
     if (og_budget_allows(budget, wakers->count) &&
-        name(wakers, id, (struct og_waker){timerfd, tag, 1}))
+        name(wakers, id, (struct og_peer_waker){timerfd, tag, 1}))
         budget->used++;
     else
         close(timerfd);
@@ -61,7 +61,7 @@ void og_wakers_add(struct og_wakers *wakers, struct og_budget *budget, uint32_t 
  * Nobody waits for a dropped waker, and a late fire would leave it readable in the client's event
  * loop. Requests in flight keep the descriptor's number, so another timerfd takes its place.
  */
-static void silence(const struct og_waker *waker)
+static void silence(const struct og_peer_waker *waker)
 {
     if (waker == NULL || waker->references == 1)
         return;
@@ -74,7 +74,7 @@ static void silence(const struct og_waker *waker)
 
 void og_wakers_drop(struct og_wakers *wakers, struct og_budget *budget, uint32_t id, uint32_t tag)
 {
-    const struct og_waker *waker = og_wakers_find(wakers, id, tag);
+    const struct og_peer_waker *waker = og_wakers_find(wakers, id, tag);
 
     silence(waker);
     if (waker != NULL)
@@ -91,7 +91,7 @@ void og_wakers_clear(struct og_wakers *wakers, struct og_budget *budget)
     *wakers = (struct og_wakers){0};
 }
 
-void og_waker_free(struct og_waker *waker, struct og_budget *budget)
+void og_peer_waker_free(struct og_peer_waker *waker, struct og_budget *budget)
 {
     close(waker->descriptor);
     free(waker);
@@ -103,7 +103,7 @@ void og_waker_free(struct og_waker *waker, struct og_budget *budget)
  * armed. Kernels built without checkpointing lack it. There a late fire can replace the deadline of
  * the client's next request, but it also wakes the client, which then arms it again.
  */
-void og_waker_fire(int timerfd)
+void og_peer_waker_fire(int timerfd)
 {
     static _Atomic bool ticks_are_unsupported;
     const struct itimerspec long_ago = {.it_value = {.tv_nsec = 1}};

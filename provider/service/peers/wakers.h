@@ -8,14 +8,14 @@
 #include "service/schedule/budget.h"
 
 /* Outlives its name while a request refers to it, so that no fire meets a reused descriptor. */
-struct og_waker {
+struct og_peer_waker {
     int descriptor;
     uint32_t tag;
     uint32_t references;
 };
 
 struct og_waker_name {
-    struct og_waker *waker;
+    struct og_peer_waker *waker;
 };
 
 /* One connection's. */
@@ -33,21 +33,21 @@ void og_wakers_add(struct og_wakers *wakers, struct og_budget *budget, uint32_t 
 void og_wakers_drop(struct og_wakers *wakers, struct og_budget *budget, uint32_t id, uint32_t tag);
 void og_wakers_clear(struct og_wakers *wakers, struct og_budget *budget);
 
-void og_waker_free(struct og_waker *waker, struct og_budget *budget);
-void og_waker_fire(int timerfd);
+void og_peer_waker_free(struct og_peer_waker *waker, struct og_budget *budget);
+void og_peer_waker_fire(int timerfd);
 
-static inline struct og_waker *og_wakers_find(const struct og_wakers *wakers, uint32_t id,
-                                              uint32_t tag)
+static inline struct og_peer_waker *og_wakers_find(const struct og_wakers *wakers, uint32_t id,
+                                                   uint32_t tag)
 {
-    struct og_waker *waker = id < wakers->length ? wakers->names[id].waker : NULL;
+    struct og_peer_waker *waker = id < wakers->length ? wakers->names[id].waker : NULL;
 
     return waker != NULL && waker->tag == tag ? waker : NULL;
 }
 
-static inline void og_waker_release(struct og_waker *waker, struct og_budget *budget)
+static inline void og_peer_waker_release(struct og_peer_waker *waker, struct og_budget *budget)
 {
     if (waker != NULL && --waker->references == 0)
-        og_waker_free(waker, budget);
+        og_peer_waker_free(waker, budget);
 }
 
 #endif

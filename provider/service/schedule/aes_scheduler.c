@@ -22,7 +22,7 @@ struct og_aes_task {
     enum og_answer answer;
     struct og_aes_label label;
     struct og_slot *slot;
-    struct og_connection *connection;
+    struct og_peer_connection *connection;
     struct og_memory *destination, *source;
     TAILQ_ENTRY(og_aes_task) in_waiting;
 };
@@ -38,9 +38,9 @@ static bool lies_within(const struct og_memory *memory, uint64_t offset, uint64_
     return offset <= memory->bytes && length <= memory->bytes - offset;
 }
 
-/* Returns 0 once the request is queued, or else the answer that refuses it. */
-static int enqueue(struct og_service *service, struct og_connection *connection,
-                   struct og_slot *slot, const struct og_aes_request *request)
+/* GOOD once the request is queued, or else the answer that refuses it. */
+static enum og_answer enqueue(struct og_service *service, struct og_peer_connection *connection,
+                              struct og_slot *slot, const struct og_aes_request *request)
 {
     const struct og_aes_place *to = &request->destination, *from = &request->source;
     struct og_memory *destination = og_memories_find(&connection->memories, to->id, to->tag);
@@ -81,20 +81,21 @@ static int enqueue(struct og_service *service, struct og_connection *connection,
     connection->aes_tasks++;
     service->aes.tasks.used++;
     TAILQ_INSERT_TAIL(&service->aes.waiting, task, in_waiting);
-    return 0;
+    return OG_ANSWER_GOOD;
 }
 
-void og_aes_take(struct og_service *service, struct og_connection *connection, struct og_slot *slot)
+void og_aes_take(struct og_service *service, struct og_peer_connection *connection,
+                 struct og_slot *slot)
 {
     struct og_aes_request request;
 
     memcpy(&request, slot->input, sizeof(request));
     /* Keeps the compiler from going back to the client's memory for a field. */
     atomic_signal_fence(memory_order_seq_cst);
-    int refusal = enqueue(service, connection, slot, &request);
+    enum og_answer answer = enqueue(service, connection, slot, &request);
     explicit_bzero(request.key, sizeof(request.key));
-    if (refusal != 0)
-        og_deliver_refusal(slot, -1, refusal);
+    if (answer != OG_ANSWER_GOOD)
+        og_complete_slot(slot, -1, answer);
 }
 
 static void answer_if_ended(struct og_service *service, struct og_aes_task *task)
@@ -102,7 +103,7 @@ static void answer_if_ended(struct og_service *service, struct og_aes_task *task
     if (task->rest.length > 0 || task->slices_in_flight > 0)
         return;
     memcpy(task->slot->output, &task->label, sizeof(task->label));
-    og_deliver_refusal(task->slot, -1, task->answer);
+    og_complete_slot(task->slot, -1, task->answer);
     og_memories_release(&service->memories, task->destination);
     og_memories_release(&service->memories, task->source);
     task->connection->tasks--;
@@ -140,7 +141,7 @@ static bool has_room(const struct og_aes_flight *flight, const struct og_aes_tas
 bool og_aes_launch(struct og_service *service)
 {
     struct og_aes_scheduler *scheduler = &service->aes;
-    struct og_backend *backend = service->news.backend;
+    struct og_backend *backend = service->device_state.backend;
 
     if (TAILQ_EMPTY(&scheduler->waiting) || scheduler->running_count == OG_AES_MAX_BATCHES)
         return false;
@@ -156,7 +157,7 @@ bool og_aes_launch(struct og_service *service)
         flight->tasks[flight->count++] = task;
     }
     backend->aes->launch(backend, flight->batch, flight->count);
-    flight->hung_at_ns = og_now_ns() + service->news.hang_ns;
+    flight->hung_at_ns = og_now_ns() + service->device_state.hang_ns;
     scheduler->running_count++;
     return true;
 }
@@ -175,7 +176,7 @@ static void land(struct og_service *service, struct og_aes_flight *flight, bool 
 bool og_aes_poll(struct og_service *service, const char **failure)
 {
     struct og_aes_scheduler *scheduler = &service->aes;
-    struct og_backend *backend = service->news.backend;
+    struct og_backend *backend = service->device_state.backend;
     bool landed = false;
 
     for (size_t i = scheduler->running_count; i-- > 0;) {
@@ -201,7 +202,7 @@ bool og_aes_poll(struct og_service *service, const char **failure)
 }
 
 /* Launches no more for that connection, or for anyone if it is NULL. */
-void og_aes_withdraw(struct og_service *service, struct og_connection *connection)
+void og_aes_withdraw(struct og_service *service, struct og_peer_connection *connection)
 {
     for (struct og_aes_task *task = TAILQ_FIRST(&service->aes.waiting), *next; task != NULL;
          task = next) {

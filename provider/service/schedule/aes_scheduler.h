@@ -14,7 +14,7 @@ enum {
 };
 
 struct og_aes_task;
-struct og_connection;
+struct og_peer_connection;
 struct og_service;
 
 struct og_aes_flight {
@@ -35,13 +35,13 @@ struct og_aes_scheduler {
 void og_aes_init(struct og_aes_scheduler *scheduler);
 
 /* Queues the slot's request, or answers it at once. */
-void og_aes_take(struct og_service *service, struct og_connection *connection,
+void og_aes_take(struct og_service *service, struct og_peer_connection *connection,
                  struct og_slot *slot);
 
 /* These do for AES what their namesakes in scheduler.h do for RSA. */
 bool og_aes_launch(struct og_service *service);
 bool og_aes_poll(struct og_service *service, const char **failure);
 void og_aes_abandon(struct og_service *service, struct og_unfinished *unfinished);
-void og_aes_withdraw(struct og_service *service, struct og_connection *connection);
+void og_aes_withdraw(struct og_service *service, struct og_peer_connection *connection);
 
 #endif

@@ -30,16 +30,16 @@ static void complete(struct og_slot *slot, enum og_answer answer)
         og_futex_wake(&slot->state);
 }
 
-void og_deliver_refusal(struct og_slot *slot, int timerfd, enum og_answer answer)
+void og_complete_slot(struct og_slot *slot, int timerfd, enum og_answer answer)
 {
     complete(slot, answer);
     if (timerfd >= 0)
-        og_waker_fire(timerfd);
+        og_peer_waker_fire(timerfd);
 }
 
 static void prefetch_answer(const struct og_flight *flight, size_t index)
 {
-    const struct og_task *task = &flight->tasks[index];
+    const struct og_rsa_task *task = &flight->tasks[index];
     const uint8_t *output = flight->batch->output + (index + 1) * flight->batch->stride;
 
     __builtin_prefetch(task->slot, 1);
@@ -56,7 +56,7 @@ static void deliver_range(const struct og_flight *flight, size_t begin, size_t e
     for (size_t i = begin; i < end && i < begin + PREFETCH_DISTANCE; i++)
         prefetch_answer(flight, i);
     for (size_t i = begin; i < end; i++) {
-        const struct og_task *task = &flight->tasks[i];
+        const struct og_rsa_task *task = &flight->tasks[i];
         if (i + PREFETCH_DISTANCE < end)
             prefetch_answer(flight, i + PREFETCH_DISTANCE);
         if (batch->verdicts[i] == OG_VERDICT_GOOD) {
@@ -70,7 +70,7 @@ static void deliver_range(const struct og_flight *flight, size_t begin, size_t e
         }
         /* Neighbours that share a waker need only the last one's fire. */
         if (task->timerfd >= 0 && (i + 1 == end || task[1].timerfd != task->timerfd))
-            og_waker_fire(task->timerfd);
+            og_peer_waker_fire(task->timerfd);
     }
 }
 

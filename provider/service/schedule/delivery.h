@@ -17,10 +17,10 @@ enum {
 struct og_flight {
     alignas(OG_CACHE_LINE) struct og_backend *backend;
     struct og_batch *batch;
-    struct og_task *tasks;
+    struct og_rsa_task *tasks;
     size_t task_capacity;
     size_t count;
-    unsigned lane;
+    unsigned queue_class;
     bool alone; /* launched on an idle device */
     uint64_t launched_ns;
     uint64_t hung_at_ns;
@@ -58,6 +58,6 @@ void og_deliver_later(struct og_delivery *delivery, struct og_flight *flight);
 struct og_flight *og_delivery_collect(struct og_delivery *delivery);
 
 /* An answer without a result. `timerfd` may be -1. */
-void og_deliver_refusal(struct og_slot *slot, int timerfd, enum og_answer answer);
+void og_complete_slot(struct og_slot *slot, int timerfd, enum og_answer answer);
 
 #endif

@@ -12,14 +12,14 @@ enum {
 
 void og_forecast_launched(struct og_forecast *forecast, const struct og_flight *flight)
 {
-    struct og_lane_record *lane = &forecast->lanes[flight->lane];
+    struct og_class_record *record = &forecast->classes[flight->queue_class];
 
     if (!flight->alone || flight->count > LONE_BATCH)
         forecast->lone_streak = 0;
     else if (forecast->lone_streak < UINT_MAX)
         forecast->lone_streak++;
-    lane->in_flight += flight->count;
-    lane->buckets |= 1U << (flight->tasks[0].length - 1) / BUCKET_BYTES;
+    record->in_flight += flight->count;
+    record->buckets |= 1U << (flight->tasks[0].length - 1) / BUCKET_BYTES;
 }
 
 /* A rare slow batch (a kernel's first use, a stopped process) is forgotten at the next usual one.
@@ -34,16 +34,16 @@ static uint64_t blend(uint64_t average, uint64_t sample)
 void og_forecast_answered(struct og_forecast *forecast, const struct og_flight *flight,
                           uint64_t now_ns)
 {
-    struct og_lane_record *lane = &forecast->lanes[flight->lane];
+    struct og_class_record *record = &forecast->classes[flight->queue_class];
     uint64_t sample = now_ns - flight->launched_ns;
 
-    lane->in_flight -= flight->count;
-    lane->recent_ns = blend(lane->recent_ns, sample);
+    record->in_flight -= flight->count;
+    record->recent_ns = blend(record->recent_ns, sample);
     /* A client that finds this too long stops sending, so it must be slow to rise. */
-    if (lane->lone_ns != 0 && sample > 2 * lane->lone_ns)
-        sample = 2 * lane->lone_ns;
-    if ((flight->alone && flight->count <= LONE_BATCH) || sample < lane->lone_ns)
-        lane->lone_ns = blend(lane->lone_ns, sample);
+    if (record->lone_ns != 0 && sample > 2 * record->lone_ns)
+        sample = 2 * record->lone_ns;
+    if ((flight->alone && flight->count <= LONE_BATCH) || sample < record->lone_ns)
+        record->lone_ns = blend(record->lone_ns, sample);
 }
 
 static void raise_to(uint32_t *prediction_us, uint64_t ns)
@@ -58,19 +58,20 @@ void og_forecast_update(struct og_forecast *forecast, const struct og_queue *que
                         uint64_t rest_ns)
 {
     forecast->now = forecast->idle = (struct og_predictions){0};
-    for (unsigned i = 0; i < OG_LANES; i++) {
-        const struct og_lane_record *lane = &forecast->lanes[i];
-        uint64_t idle_ns = lane->lone_ns != 0 ? lane->lone_ns : lane->recent_ns;
+    for (unsigned i = 0; i < OG_QUEUE_CLASSES; i++) {
+        const struct og_class_record *record = &forecast->classes[i];
+        uint64_t idle_ns = record->lone_ns != 0 ? record->lone_ns : record->recent_ns;
         uint64_t now_ns = idle_ns;
 
         /* The device clears what is in flight once per batch time, and the queue at that rate. */
-        if (lane->in_flight > 0)
-            now_ns = lane->recent_ns + lane->recent_ns * queue->lanes[i].count / lane->in_flight;
-        for (unsigned bucket = 0; lane->buckets >> bucket != 0; bucket++) {
-            if ((lane->buckets >> bucket & 1) == 0)
+        if (record->in_flight > 0)
+            now_ns =
+                record->recent_ns + record->recent_ns * queue->classes[i].count / record->in_flight;
+        for (unsigned bucket = 0; record->buckets >> bucket != 0; bucket++) {
+            if ((record->buckets >> bucket & 1) == 0)
                 continue;
-            raise_to(&forecast->now.us[og_lane_operation(i)][bucket], now_ns + rest_ns);
-            raise_to(&forecast->idle.us[og_lane_operation(i)][bucket], idle_ns + rest_ns);
+            raise_to(&forecast->now.us[og_queue_class_operation(i)][bucket], now_ns + rest_ns);
+            raise_to(&forecast->idle.us[og_queue_class_operation(i)][bucket], idle_ns + rest_ns);
         }
     }
 }

@@ -8,15 +8,15 @@ struct og_predictions {
     uint32_t us[OG_OPERATIONS][OG_SIZE_BUCKETS];
 };
 
-struct og_lane_record {
+struct og_class_record {
     uint64_t lone_ns;   /* a small batch on an idle device; 0 until one was seen */
     uint64_t recent_ns; /* any batch */
     size_t in_flight;   /* operations */
-    unsigned buckets;   /* a bit for each size bucket seen in this lane */
+    unsigned buckets;   /* a bit for each size bucket seen in this class */
 };
 
 struct og_forecast {
-    struct og_lane_record lanes[OG_LANES];
+    struct og_class_record classes[OG_QUEUE_CLASSES];
     unsigned lone_streak; /* batches in a row that were small and met no other on the device */
     struct og_predictions now;
     /* With nothing queued or running: for clients that will not be told when the load ends. */

@@ -37,17 +37,17 @@ void og_scheduler_free(struct og_scheduler *scheduler)
         free(scheduler->flights[i].tasks);
 }
 
-static void release_task(struct og_service *service, const struct og_task *task)
+static void release_task(struct og_service *service, const struct og_rsa_task *task)
 {
     task->connection->tasks--;
     og_keys_unpin(&service->keys, task->key);
-    og_waker_release(task->waker, &service->wakers);
+    og_peer_waker_release(task->waker, &service->wakers);
 }
 
-static void refuse_task(struct og_service *service, const struct og_task *task,
+static void refuse_task(struct og_service *service, const struct og_rsa_task *task,
                         enum og_answer answer)
 {
-    og_deliver_refusal(task->slot, task->timerfd, answer);
+    og_complete_slot(task->slot, task->timerfd, answer);
     release_task(service, task);
 }
 
@@ -70,14 +70,14 @@ static bool is_below(const uint8_t *input, const uint8_t *modulus, size_t length
     return borrow != 0;
 }
 
-static void prefetch_input(const struct og_task *task)
+static void prefetch_input(const struct og_rsa_task *task)
 {
     for (size_t offset = 0; offset < task->length; offset += OG_CACHE_LINE)
         __builtin_prefetch(task->slot->input + offset);
 }
 
 /* The one copy of the input, which is judged only where the client can no longer change it. */
-static bool stage(struct og_batch *batch, size_t index, const struct og_task *task)
+static bool stage(struct og_batch *batch, size_t index, const struct og_rsa_task *task)
 {
     uint8_t *operand = batch->input + index * batch->stride;
     size_t padding = batch->stride - task->length;
@@ -96,7 +96,7 @@ static bool stage(struct og_batch *batch, size_t index, const struct og_task *ta
 /* Leaves in the flight the tasks that were staged, and answers the others. */
 static void fill(struct og_service *service, struct og_flight *flight, size_t taken)
 {
-    struct og_task *tasks = flight->tasks;
+    struct og_rsa_task *tasks = flight->tasks;
 
     flight->count = 0;
     for (size_t i = 0; i < taken && i < PREFETCH_DISTANCE; i++)
@@ -121,7 +121,7 @@ static size_t make_room(struct og_flight *flight, size_t wanted)
     if (wanted > MAX_BATCH)
         wanted = MAX_BATCH;
     if (wanted > flight->task_capacity) {
-        struct og_task *tasks = realloc(flight->tasks, wanted * sizeof(*tasks));
+        struct og_rsa_task *tasks = realloc(flight->tasks, wanted * sizeof(*tasks));
         if (tasks == NULL)
             return flight->task_capacity;
         flight->tasks = tasks;
@@ -130,31 +130,31 @@ static size_t make_room(struct og_flight *flight, size_t wanted)
     return wanted;
 }
 
-static bool launch_lane(struct og_service *service, unsigned lane)
+static bool launch_class(struct og_service *service, unsigned queue_class)
 {
     struct og_scheduler *scheduler = &service->scheduler;
-    struct og_backend *backend = service->news.backend;
+    struct og_backend *backend = service->device_state.backend;
     struct og_flight *flight = scheduler->spare;
 
-    flight->batch =
-        backend->calls->acquire(backend, (enum og_batch_kind)og_lane_operation(lane),
-                                lane % OG_BACKEND_SIZE_CLASSES, service->queue.lanes[lane].count);
+    flight->batch = backend->calls->acquire(
+        backend, (enum og_batch_kind)og_queue_class_operation(queue_class),
+        queue_class % OG_BACKEND_SIZE_CLASSES, service->queue.classes[queue_class].count);
     if (flight->batch == NULL)
         return false;
     size_t room = make_room(flight, flight->batch->capacity);
-    size_t taken = og_queue_take(&service->queue, lane, flight->tasks, room);
+    size_t taken = og_queue_take(&service->queue, queue_class, flight->tasks, room);
     fill(service, flight, taken);
     if (flight->count == 0) {
         backend->calls->release(backend, flight->batch);
         return taken > 0;
     }
     flight->backend = backend;
-    flight->lane = lane;
+    flight->queue_class = queue_class;
     flight->alone = scheduler->running_count == 0;
     flight->launched_ns = service->now_ns;
     backend->calls->launch(backend, flight->batch, flight->count);
     /* Read afresh: a process that was stopped just before the launch has seen no hang. */
-    flight->hung_at_ns = og_now_ns() + service->news.hang_ns;
+    flight->hung_at_ns = og_now_ns() + service->device_state.hang_ns;
 
     scheduler->spare = flight->next;
     scheduler->running[scheduler->running_count++] = flight;
@@ -167,15 +167,15 @@ static bool launch_lane(struct og_service *service, unsigned lane)
 bool og_scheduler_launch(struct og_service *service)
 {
     struct og_scheduler *scheduler = &service->scheduler;
-    unsigned first = scheduler->next_lane;
+    unsigned first = scheduler->next_class;
     bool launched = false;
 
-    for (unsigned i = 0; i < OG_LANES && service->queue.budget.used > 0; i++) {
-        unsigned lane = (first + i) % OG_LANES;
-        if (service->queue.lanes[lane].count > 0 && scheduler->spare != NULL &&
-            launch_lane(service, lane)) {
-            /* Lanes compete for room, so the one just served asks last next time. */
-            scheduler->next_lane = lane + 1;
+    for (unsigned i = 0; i < OG_QUEUE_CLASSES && service->queue.budget.used > 0; i++) {
+        unsigned queue_class = (first + i) % OG_QUEUE_CLASSES;
+        if (service->queue.classes[queue_class].count > 0 && scheduler->spare != NULL &&
+            launch_class(service, queue_class)) {
+            /* Classes compete for room, so the one just served asks last next time. */
+            scheduler->next_class = queue_class + 1;
             launched = true;
         }
     }
@@ -209,7 +209,7 @@ static bool retire_delivered(struct og_service *service)
     return any;
 }
 
-static void refuse_key(struct og_service *service, const struct og_task *task)
+static void refuse_key(struct og_service *service, const struct og_rsa_task *task)
 {
     if (task->key->state == OG_KEY_STATE_READY)
         og_log(service->options->log, "a %u-byte key of user %u failed a check and goes to the CPU",
@@ -232,10 +232,10 @@ static void count_verdicts(struct og_service *service, const struct og_flight *f
             refuse_key(service, &flight->tasks[i]);
     service->counters.batches++;
     og_histogram_add(&service->counters.batch_size, og_batch_size_bounds, flight->count, 1);
-    service->counters.operations[og_lane_operation(flight->lane)] += good;
+    service->counters.operations[og_queue_class_operation(flight->queue_class)] += good;
 }
 
-static void land(struct og_service *service, struct og_flight *flight)
+static void finish_batch(struct og_service *service, struct og_flight *flight)
 {
     size_t most_inline = service->queue.budget.used > 0 ? INLINE_WHEN_BUSY : INLINE_WHEN_FREE;
 
@@ -251,7 +251,7 @@ static void land(struct og_service *service, struct og_flight *flight)
 bool og_scheduler_poll(struct og_service *service, const char **failure)
 {
     struct og_scheduler *scheduler = &service->scheduler;
-    struct og_backend *backend = service->news.backend;
+    struct og_backend *backend = service->device_state.backend;
     size_t polled = scheduler->running_count;
     size_t kept = 0;
 
@@ -259,7 +259,7 @@ bool og_scheduler_poll(struct og_service *service, const char **failure)
         struct og_flight *flight = scheduler->running[i];
         enum og_batch_state state = backend->calls->poll(backend, flight->batch);
         if (state == OG_BATCH_DONE) {
-            land(service, flight);
+            finish_batch(service, flight);
             continue;
         }
         scheduler->running[kept++] = flight;
@@ -275,7 +275,7 @@ bool og_scheduler_poll(struct og_service *service, const char **failure)
 void og_scheduler_abandon(struct og_service *service, struct og_unfinished *unfinished)
 {
     struct og_scheduler *scheduler = &service->scheduler;
-    struct og_task task;
+    struct og_rsa_task task;
 
     service->keys.frozen = true;
     unfinished->count = scheduler->running_count;
@@ -283,13 +283,13 @@ void og_scheduler_abandon(struct og_service *service, struct og_unfinished *unfi
         struct og_flight *flight = scheduler->running[i];
         unfinished->batches[i] = flight->batch;
         for (size_t j = 0; j < flight->count; j++)
-            og_deliver_refusal(flight->tasks[j].slot, flight->tasks[j].timerfd,
-                               OG_ANSWER_DEVICE_ERROR);
+            og_complete_slot(flight->tasks[j].slot, flight->tasks[j].timerfd,
+                             OG_ANSWER_DEVICE_ERROR);
         retire(service, flight);
     }
     scheduler->running_count = 0;
-    for (unsigned lane = 0; lane < OG_LANES; lane++)
-        while (og_queue_take(&service->queue, lane, &task, 1) > 0)
+    for (unsigned queue_class = 0; queue_class < OG_QUEUE_CLASSES; queue_class++)
+        while (og_queue_take(&service->queue, queue_class, &task, 1) > 0)
             refuse_task(service, &task, OG_ANSWER_DEVICE_ERROR);
     while (scheduler->busy_count > 0)
         if (!retire_delivered(service))
@@ -297,9 +297,9 @@ void og_scheduler_abandon(struct og_service *service, struct og_unfinished *unfi
     service->forecast = (struct og_forecast){0};
 }
 
-void og_scheduler_withdraw(struct og_service *service, struct og_connection *connection)
+void og_scheduler_withdraw(struct og_service *service, struct og_peer_connection *connection)
 {
-    struct og_task tasks[TASKS_PER_SWEEP];
+    struct og_rsa_task tasks[TASKS_PER_SWEEP];
     size_t count;
 
     while ((count = og_queue_withdraw(&service->queue, &connection->backlog, tasks,

@@ -8,7 +8,7 @@
 void og_scheduler_init(struct og_scheduler *scheduler);
 void og_scheduler_free(struct og_scheduler *scheduler);
 
-/* Offers each lane one batch. True if any task left the queue. */
+/* Offers each class one batch. True if any task left the queue. */
 bool og_scheduler_launch(struct og_service *service);
 
 /*
@@ -24,6 +24,6 @@ bool og_scheduler_poll(struct og_service *service, const char **failure);
 void og_scheduler_abandon(struct og_service *service, struct og_unfinished *unfinished);
 
 /* Forgets a departing connection's queued tasks. Those on the device run to their end. */
-void og_scheduler_withdraw(struct og_service *service, struct og_connection *connection);
+void og_scheduler_withdraw(struct og_service *service, struct og_peer_connection *connection);
 
 #endif

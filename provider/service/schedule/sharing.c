@@ -70,7 +70,7 @@ static void send_ping(struct og_sharing *sharing, struct og_backend *backend)
 bool og_sharing_allows_launch(struct og_service *service)
 {
     struct og_sharing *sharing = &service->sharing;
-    struct og_backend *backend = service->news.backend;
+    struct og_backend *backend = service->device_state.backend;
     const uint64_t now_ns = service->now_ns;
     const size_t queued = service->queue.budget.used;
     const bool idle = service->scheduler.running_count == 0;

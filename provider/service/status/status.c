@@ -38,9 +38,10 @@ static void write_numbers(FILE *json, const struct og_service *service)
     } numbers[] = {
         {"pid", (uint64_t)getpid()},
         {"uptime_ms", (service->now_ns - service->started_ns) / OG_NS_PER_MS},
-        {"device_is_cpu", service->news.backend != NULL && service->news.backend->device_is_cpu},
+        {"device_is_cpu",
+         service->device_state.backend != NULL && service->device_state.backend->device_is_cpu},
         {"device_is_shared", service->sharing.is_shared},
-        {"clients", service->connection_counts[OG_CONNECTION_SERVING]},
+        {"clients", service->connection_counts[OG_PEER_SERVING]},
         {"keys", service->keys.count},
         {"wakers", service->wakers.used},
         {"queue_depth", service->queue.budget.used},
@@ -75,10 +76,10 @@ static void write_histogram(FILE *json, const char *name, const struct og_histog
 static void write_fallbacks(FILE *json, const struct og_service *service)
 {
     uint64_t present[OG_CPU_REASONS] = {0};
-    const struct og_connection *connection;
+    const struct og_peer_connection *connection;
 
-    TAILQ_FOREACH(connection, &service->connections[OG_CONNECTION_SERVING], in_stage)
-    og_connection_add_cpu_operations(connection, present);
+    TAILQ_FOREACH(connection, &service->connections[OG_PEER_SERVING], in_stage)
+    og_connections_add_cpu_operations(connection, present);
     fputs("\"cpu_fallbacks\": {", json);
     for (int reason = 0; reason < OG_CPU_REASONS; reason++)
         fprintf(json, "%s\"%s\": %" PRIu64, reason > 0 ? ", " : "", og_cpu_reason_name(reason),
@@ -89,7 +90,7 @@ static void write_fallbacks(FILE *json, const struct og_service *service)
 void og_status_send(const struct og_service *service, int socket)
 {
     const struct og_message header = og_message_make(OG_MESSAGE_STATUS, 0, 0);
-    const struct og_backend *backend = service->news.backend;
+    const struct og_backend *backend = service->device_state.backend;
     char message[MESSAGE_BYTES];
     FILE *json = fmemopen(message, sizeof(message), "w");
 
@@ -97,10 +98,10 @@ void og_status_send(const struct og_service *service, int socket)
         return;
     fwrite(&header, sizeof(header), 1, json);
     fputc('{', json);
-    write_text(json, "state", og_service_state_name(service->news.state));
+    write_text(json, "state", og_service_state_name(service->device_state.state));
     write_text(json, "backend", backend != NULL ? backend->name : "");
     write_text(json, "device", backend != NULL ? backend->device : "");
-    write_text(json, "note", service->news.note);
+    write_text(json, "note", service->device_state.note);
     write_text(json, "socket", service->options->listeners->each[0].name);
     write_text(json, "version", OG_VERSION);
     write_numbers(json, service);

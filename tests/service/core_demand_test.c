@@ -6,11 +6,11 @@
 #define MS OG_NS_PER_MS
 
 /* Spins for 100 ms, losing the core for `lost_ms` after every 3 ms. False once told to stop. */
-static bool spin(struct og_crowding *crowding, uint64_t *now_ns, uint64_t lost_ms)
+static bool spin(struct og_core_demand *core_demand, uint64_t *now_ns, uint64_t lost_ms)
 {
     for (uint64_t end_ns = *now_ns + 100 * MS, turn = 1; *now_ns < end_ns; turn++) {
         *now_ns += turn % 300 == 0 ? lost_ms * MS : MS / 100;
-        if (!og_crowding_allows_spinning(crowding, *now_ns))
+        if (!og_core_demand_allows_spinning(core_demand, *now_ns))
             return false;
     }
     return true;
@@ -18,22 +18,22 @@ static bool spin(struct og_crowding *crowding, uint64_t *now_ns, uint64_t lost_m
 
 static void spinning_stops_on_a_shared_core_and_resumes(void)
 {
-    struct og_crowding crowding = {0};
+    struct og_core_demand core_demand = {0};
     uint64_t now_ns = OG_NS_PER_S;
 
-    CU_ASSERT(spin(&crowding, &now_ns, 0));
-    CU_ASSERT_FALSE(spin(&crowding, &now_ns, 3));
-    CU_ASSERT_FALSE(spin(&crowding, &now_ns, 0));
+    CU_ASSERT(spin(&core_demand, &now_ns, 0));
+    CU_ASSERT_FALSE(spin(&core_demand, &now_ns, 3));
+    CU_ASSERT_FALSE(spin(&core_demand, &now_ns, 0));
     now_ns += OG_NS_PER_S;
-    crowding.turned_ns = 0;
-    CU_ASSERT(spin(&crowding, &now_ns, 0));
+    core_demand.last_turn_ns = 0;
+    CU_ASSERT(spin(&core_demand, &now_ns, 0));
 }
 
 static void only_clients_lately_at_work_count(void)
 {
     static struct og_service service;
-    static struct og_connection connections[9];
-    struct og_connection_list *serving = &service.connections[OG_CONNECTION_SERVING];
+    static struct og_peer_connection connections[9];
+    struct og_peer_connection_list *serving = &service.connections[OG_PEER_SERVING];
 
     TAILQ_INIT(serving);
     service.now_ns = 100 * OG_NS_PER_S;
@@ -41,17 +41,17 @@ static void only_clients_lately_at_work_count(void)
         connections[i].heard_ns = i < 2 ? OG_NS_PER_S : service.now_ns;
         TAILQ_INSERT_TAIL(serving, &connections[i], in_stage);
     }
-    og_crowding_count_clients(&service, 4);
-    CU_ASSERT_FALSE(service.crowding.many_clients);
+    og_core_demand_count_clients(&service.core_demand, serving, 4, service.now_ns);
+    CU_ASSERT_FALSE(service.core_demand.many_clients);
 
     service.now_ns += OG_NS_PER_S;
     connections[0].heard_ns = service.now_ns;
-    og_crowding_count_clients(&service, 4);
-    CU_ASSERT(service.crowding.many_clients);
+    og_core_demand_count_clients(&service.core_demand, serving, 4, service.now_ns);
+    CU_ASSERT(service.core_demand.many_clients);
 
     service.now_ns += 10 * OG_NS_PER_S;
-    og_crowding_count_clients(&service, 4);
-    CU_ASSERT_FALSE(service.crowding.many_clients);
+    og_core_demand_count_clients(&service.core_demand, serving, 4, service.now_ns);
+    CU_ASSERT_FALSE(service.core_demand.many_clients);
 }
 
 int main(void)
@@ -61,5 +61,5 @@ int main(void)
         OG_TEST(only_clients_lately_at_work_count),
     };
 
-    return og_test_main("service crowding", tests, OG_COUNT(tests));
+    return og_test_main("service core_demand", tests, OG_COUNT(tests));
 }

@@ -1,0 +1,28 @@
+/* Whether the machine's cores are in demand, as far as the scheduler's thread can tell. */
+#ifndef OG_SERVICE_SCHEDULE_CORE_DEMAND_H
+#define OG_SERVICE_SCHEDULE_CORE_DEMAND_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct og_peer_connection_list;
+
+struct og_core_demand {
+    uint64_t last_turn_ns;        /* the loop's last turn; 0 after a sleep */
+    uint64_t watched_ns, lost_ns; /* time spent spinning, and the part of it without a core */
+    uint64_t no_spinning_until_ns;
+
+    uint64_t counted_ns;
+    bool many_clients;
+};
+
+/* Call at each turn of the loop. False for a while after spinning kept others from a core. */
+bool og_core_demand_allows_spinning(struct og_core_demand *core_demand, uint64_t now_ns);
+
+/* Renews `many_clients` now and then: whether two clients or more per core have been at work. */
+void og_core_demand_count_clients(struct og_core_demand *core_demand,
+                                  const struct og_peer_connection_list *serving, size_t cores,
+                                  uint64_t now_ns);
+
+#endif

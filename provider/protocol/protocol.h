@@ -14,7 +14,7 @@
 
 enum {
     OG_PROTOCOL_MAGIC = 0x7570676f,
-    OG_PROTOCOL_VERSION = 3,
+    OG_PROTOCOL_VERSION = 4,
 
     OG_MIN_MODULUS_BITS = 1024,
     OG_NUMBER_BYTES = 1024,
@@ -25,7 +25,6 @@ enum {
     OG_CIPHER_KEY_BYTES = 32,
     OG_BLOCK_BYTES = 16,
     OG_SIZE_BUCKETS = 8, /* (modulus bits - 1) / 1024 */
-    OG_STATUS_BYTES = 65536,
     OG_CACHE_LINE = 64,
 };
 
@@ -76,7 +75,7 @@ enum og_item_kind {
 enum og_message_type {
     OG_MESSAGE_HELLO = 1, /* carries the region's memfd, sealed against shrinking and growing */
     OG_MESSAGE_WELCOME,   /* `id` is an og_welcome; the service hangs up unless it accepts */
-    OG_MESSAGE_STATUS,    /* in place of HELLO; the answer is this header, then JSON text */
+    OG_MESSAGE_STATUS,    /* in place of HELLO; may carry a sealed memfd for rows; see status.h */
     OG_MESSAGE_DOORBELL,
     OG_MESSAGE_KEY_ADD, /* an og_key_message; replaces whatever had that id */
     OG_MESSAGE_KEY_DROP,
@@ -221,6 +220,7 @@ struct og_region {
 
     /* The client's own counts, for `ossl-gpu status` only. */
     alignas(OG_CACHE_LINE) _Atomic uint64_t cpu_operations[OG_CPU_REASONS];
+    _Atomic uint32_t last_cpu_reason; /* the commonest in its latest report; at first OG_CPU_NONE */
 
     /*
      * The client stores a slot's number at ring[published % OG_SLOTS], then raises `published`.

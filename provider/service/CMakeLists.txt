@@ -6,7 +6,7 @@ add_library(og_service STATIC
     schedule/aes_scheduler.c schedule/core_demand.c schedule/delivery.c
     schedule/forecast.c schedule/queue.c schedule/scheduler.c schedule/sharing.c
     schedule/timed_sleep.c
-    status/log.c status/status.c)
+    status/log.c status/refusals.c status/status.c)
 target_link_libraries(og_service PUBLIC og_protocol og_kernels OpenSSL::Crypto Threads::Threads)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     # Lets a prefetch claim a client's cache line for writing. Processors without it ignore it.

@@ -32,7 +32,7 @@ void og_service_defaults(struct og_service_options *options)
         .backend = "auto",
         .delivery_threads = -1,
         .first_retry_ns = OG_NS_PER_S,
-        .max_clients = 4096,
+        .max_clients = OG_STATUS_MOST_CLIENTS,
         .max_keys = 16384,
         .max_queued = 262144,
         .max_memories = 512,
@@ -95,7 +95,7 @@ static bool set_up(struct og_service *service, const struct og_history *history,
     if (service->device == NULL ||
         !og_keys_init(&service->keys, service->device, options->max_keys, options->group_count > 0))
         return false;
-    service->keys.evictions = history->key_evictions;
+    service->keys.evictions = history->counters.key_evictions;
     return true;
 }
 
@@ -161,8 +161,9 @@ enum og_service_end og_service_run(const struct og_service_options *options)
         og_listeners_close(options->listeners);
     if (!tear_down(&service) && end == OG_END_STOPPED)
         end = OG_END_STOPPED_IN_DRIVER;
-    *history = (struct og_history){service.started_ns, service.keys.evictions, service.counters,
-                                   service.device_state.retries};
+    service.counters.key_evictions = service.keys.evictions;
+    *history =
+        (struct og_history){service.started_ns, service.counters, service.device_state.retries};
     og_log(options->log,
            end == OG_END_RESTART ? "restarting, to open the device afresh" : "stopped");
     return end;

@@ -12,6 +12,7 @@
 #include "service/schedule/forecast.h"
 #include "service/schedule/sharing.h"
 #include "service/schedule/timed_sleep.h"
+#include "service/status/refusals.h"
 
 struct og_scheduler {
     struct og_flight flights[OG_BACKEND_MAX_BATCHES];
@@ -52,7 +53,8 @@ struct og_service {
     struct og_core_demand core_demand;
     struct og_timed_sleep timed_sleep;
     struct og_sharing sharing;
-    struct og_service_counters counters;
+    struct og_status_totals counters; /* cpu_fallbacks has only those of departed clients */
+    struct og_refusals refusals;
     struct og_memories memories;
     struct og_aes_scheduler aes;
 };

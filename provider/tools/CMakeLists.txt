@@ -1,3 +1,7 @@
+add_library(og_status_views STATIC
+    status/fields.c status/json.c status/prometheus.c status/table.c status/text.c)
+target_link_libraries(og_status_views PUBLIC og_protocol OpenSSL::Crypto)
+
 add_executable(ossl-gpu
     main.c
     bench/aes.c bench/aes_run.c bench/callers.c bench/command.c bench/keys.c bench/options.c
@@ -6,9 +10,8 @@ add_executable(ossl-gpu
     check/haproxy_file.c check/host_policy.c check/nginx.c check/nginx_dump.c check/offload.c
     check/openssl_cnf.c check/process.c check/scratch.c check/server.c check/subprocess.c
     check/trial.c
-    status/command.c status/fields.c status/metrics.c status/prometheus.c status/snapshot.c
-    status/table.c)
-target_link_libraries(ossl-gpu PRIVATE og_client og_library ${CMAKE_DL_LIBS})
+    status/ask.c status/clients.c status/command.c)
+target_link_libraries(ossl-gpu PRIVATE og_status_views og_client og_library ${CMAKE_DL_LIBS})
 set_source_files_properties(check/openssl_cnf.c PROPERTIES
     COMPILE_DEFINITIONS OG_PRIVATE_MODULE_DIR="${CMAKE_INSTALL_LIBDIR}/ossl-modules")
 

@@ -86,7 +86,7 @@ static void abandoned_work_disturbs_nobody(void)
 
 static void an_inconsistent_key_goes_to_the_cpu_and_status_says_so(void)
 {
-    char error[OG_STATUS_ERROR_BYTES];
+    struct og_status_answer answer;
 
     og_rig_init(&rig, OG_OFFLOAD_ALWAYS, service.socket);
     CU_ASSERT(RSA_set0_crt_params(rig.rsa, NULL, NULL, BN_dup(RSA_get0_dmp1(rig.rsa))));
@@ -95,9 +95,8 @@ static void an_inconsistent_key_goes_to_the_cpu_and_status_says_so(void)
     og_rig_close(&rig);
     CU_ASSERT(og_test_await_status(service.socket, "\"key_refused\": 1"));
 
-    char *status = og_status_query(&rig.settings, 30000, error);
-    CU_ASSERT(status != NULL && status[0] == '{' && strstr(status, "\"key_refused\": 1"));
-    free(status);
+    CU_ASSERT(og_status_query(&rig.settings, 30000, &answer, NULL));
+    CU_ASSERT(answer.status.totals.cpu_fallbacks[OG_CPU_KEY_REFUSED] == 1);
 }
 
 static void paused_jobs_survive_the_services_death_and_return(void)

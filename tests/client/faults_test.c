@@ -325,11 +325,10 @@ static void auto_does_not_send_keys_that_are_used_once(void)
 
 static void assert_status_fails(const char *cause)
 {
-    char error[OG_STATUS_ERROR_BYTES] = "";
-    char *status = og_status_query(&rig.settings, 100, error);
+    struct og_status_answer answer;
 
-    CU_ASSERT(status == NULL && strstr(error, rig.fake->socket) && strstr(error, cause));
-    free(status);
+    CU_ASSERT(!og_status_query(&rig.settings, 100, &answer, NULL));
+    CU_ASSERT(strstr(answer.error, rig.fake->socket) && strstr(answer.error, cause));
 }
 
 static void a_failed_status_query_says_why(void)

@@ -1,4 +1,4 @@
-target_link_libraries(og_test_support PUBLIC og_protocol)
+target_link_libraries(og_test_support PUBLIC og_status_views)
 
 add_library(og_service_rig STATIC fake_backend.c peer.c rig.c)
 target_link_libraries(og_service_rig PUBLIC og_service og_test_support)
@@ -8,6 +8,7 @@ foreach(subject connections core_demand cores device keys process release reques
     og_add_test(service_${subject} SOURCES ${subject}_test.c LIBRARIES og_service_rig)
 endforeach()
 target_link_libraries(service_release_test PRIVATE og_client)
+target_link_libraries(service_tool_test PRIVATE og_client)
 add_dependencies(service_process_test ossl-gpud)
 add_dependencies(service_tool_test ossl-gpu)
 

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/wait.h"
+#include "tools/status/views.h"
 
 #define PATIENCE_NS (120 * OG_NS_PER_S)
 
@@ -18,6 +19,7 @@ enum {
     MAX_ARGUMENTS = 16,
     ANSWER_MS = 30000,
     RETRY_US = 2000,
+    JSON_BYTES = 16384,
 };
 
 void og_test_socket_name(char socket[OG_SOCKET_PATH_BYTES])
@@ -28,10 +30,8 @@ void og_test_socket_name(char socket[OG_SOCKET_PATH_BYTES])
 
 const char *og_test_status(const char *socket)
 {
-    static _Thread_local struct {
-        struct og_message header;
-        char json[OG_STATUS_BYTES];
-    } answer;
+    static _Thread_local char json[JSON_BYTES];
+    struct og_status answer;
     const struct og_message question = og_message_make(OG_MESSAGE_STATUS, 0, 0);
     struct pollfd connection = {.fd = og_socket_connect(socket), .events = POLLIN};
     ssize_t length = 0;
@@ -40,12 +40,14 @@ const char *og_test_status(const char *socket)
         return NULL;
     if (og_socket_send(connection.fd, &question, sizeof(question), -1) &&
         poll(&connection, 1, ANSWER_MS) == 1)
-        length = og_socket_receive(connection.fd, &answer, sizeof(answer) - 1, NULL);
+        length = og_socket_receive(connection.fd, &answer, sizeof(answer), NULL);
     close(connection.fd);
-    if (length <= (ssize_t)sizeof(answer.header) || answer.header.type != OG_MESSAGE_STATUS)
+    FILE *text = length == sizeof(answer) ? fmemopen(json, sizeof(json), "w") : NULL;
+    if (text == NULL)
         return NULL;
-    answer.json[length - sizeof(answer.header)] = '\0';
-    return answer.json;
+    og_status_print_json(text, &answer, NULL);
+    fclose(text);
+    return json;
 }
 
 int64_t og_test_counter(const char *socket, const char *name)

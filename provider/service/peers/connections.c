@@ -8,6 +8,7 @@
 
 #include "base/wait.h"
 #include "service/schedule/scheduler.h"
+#include "service/status/status.h"
 
 #define GREETING_NS (10 * OG_NS_PER_S)
 #define ACCEPT_PAUSE_NS (100 * OG_NS_PER_MS)
@@ -34,7 +35,10 @@ bool og_connections_welcome(struct og_service *service, int socket, enum og_welc
 {
     const struct og_message message = og_message_make(OG_MESSAGE_WELCOME, welcome, 0);
 
-    service->counters.refused_connections += welcome != OG_WELCOME_ACCEPTED;
+    if (welcome != OG_WELCOME_ACCEPTED) {
+        service->counters.refused_connections++;
+        og_log_refusal(&service->refusals, service->options->log, service->now_ns, socket, welcome);
+    }
     return og_socket_send(socket, &message, sizeof(message), -1) && welcome == OG_WELCOME_ACCEPTED;
 }
 
@@ -131,14 +135,6 @@ void og_connections_announce(struct og_service *service)
     announce(service, connection);
 }
 
-void og_connections_add_cpu_operations(const struct og_peer_connection *connection,
-                                       uint64_t sums[OG_CPU_REASONS])
-{
-    for (size_t i = 0; i < OG_CPU_REASONS; i++)
-        sums[i] +=
-            atomic_load_explicit(&connection->region->cpu_operations[i], memory_order_relaxed);
-}
-
 static void unwatch_owner(struct og_service *service, struct og_peer_connection *connection)
 {
     if (connection->owner_watch < 0)
@@ -154,7 +150,7 @@ void og_connections_hang_up(struct og_service *service, struct og_peer_connectio
     if (connection->stage == OG_PEER_LEAVING)
         return;
     if (connection->stage == OG_PEER_SERVING) {
-        og_connections_add_cpu_operations(connection, service->counters.departed_cpu_operations);
+        og_status_add_fallbacks(connection->region, service->counters.cpu_fallbacks);
         atomic_store(&connection->region->notices.state, OG_SERVICE_CLOSED);
         unwatch_owner(service, connection);
         og_scheduler_withdraw(service, connection);

@@ -29,8 +29,4 @@ uint64_t og_connections_expire(struct og_service *service);
 /* Tells every client the service's state and that of its keys. */
 void og_connections_announce(struct og_service *service);
 
-/* Adds the client's own counts of operations on the CPU to `sums`. */
-void og_connections_add_cpu_operations(const struct og_peer_connection *connection,
-                                       uint64_t sums[OG_CPU_REASONS]);
-
 #endif

@@ -45,7 +45,7 @@ static bool greet(struct og_service *service, struct og_peer_connection *connect
     if (message->version != OG_PROTOCOL_VERSION)
         return og_connections_welcome(service, connection->socket, OG_WELCOME_OTHER_VERSION);
     if (message->type == OG_MESSAGE_STATUS)
-        og_status_send(service, connection->socket);
+        og_status_send(service, connection, memory);
     if (message->type != OG_MESSAGE_HELLO)
         return false;
     /* Unanswered until the socket is gone, so that the caller's next dial finds it absent. */

@@ -27,6 +27,7 @@ struct og_peer_connection {
     int owner_watch;   /* a pidfd, or -1 */
     uint32_t releases; /* the region's, when last swept */
     size_t tasks;      /* queued or in flight */
+    uint64_t rsa_done[OG_OPERATIONS], aes_bytes_done;
     struct og_keyring keyring;
     struct og_wakers wakers;
     struct og_backlog backlog;

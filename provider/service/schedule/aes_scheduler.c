@@ -19,6 +19,7 @@ enum {
 struct og_aes_task {
     struct og_aes_job rest; /* what is yet to be launched; the task waits while there is any */
     size_t slices_in_flight;
+    uint64_t length;
     enum og_answer answer;
     struct og_aes_label label;
     struct og_slot *slot;
@@ -65,6 +66,7 @@ static enum og_answer enqueue(struct og_service *service, struct og_peer_connect
                  .destination_offset = to->offset,
                  .source_offset = source != NULL ? from->offset : 0,
                  .length = request->length},
+        .length = request->length,
         .answer = OG_ANSWER_GOOD,
         .label = request->label,
         .slot = slot,
@@ -102,6 +104,8 @@ static void answer_if_ended(struct og_service *service, struct og_aes_task *task
 {
     if (task->rest.length > 0 || task->slices_in_flight > 0)
         return;
+    if (task->answer == OG_ANSWER_GOOD)
+        task->connection->aes_bytes_done += task->length;
     memcpy(task->slot->output, &task->label, sizeof(task->label));
     og_complete_slot(task->slot, -1, task->answer);
     og_memories_release(&service->memories, task->destination);

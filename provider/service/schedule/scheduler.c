@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/wait.h"
+#include "service/status/histogram.h"
 #include "service/status/log.h"
 
 _Static_assert((int)OG_RSA_PRIVATE == (int)OG_BATCH_RSA_PRIVATE &&
@@ -223,16 +224,23 @@ static void refuse_key(struct og_service *service, const struct og_rsa_task *tas
 static void count_verdicts(struct og_service *service, const struct og_flight *flight)
 {
     const uint8_t *verdicts = flight->batch->verdicts;
+    const enum og_operation operation = og_queue_class_operation(flight->queue_class);
     size_t good = 0;
 
-    for (size_t i = 0; i < flight->count; i++)
-        good += verdicts[i] == OG_VERDICT_GOOD;
+    for (size_t i = 0; i < flight->count; i++) {
+        const bool is_good = verdicts[i] == OG_VERDICT_GOOD;
+        flight->tasks[i].connection->rsa_done[operation] += is_good;
+        good += is_good;
+    }
     for (size_t i = 0; good < flight->count && i < flight->count; i++)
         if (verdicts[i] == OG_VERDICT_CHECK_FAILED)
             refuse_key(service, &flight->tasks[i]);
     service->counters.batches++;
     og_histogram_add(&service->counters.batch_size, og_batch_size_bounds, flight->count, 1);
-    service->counters.operations[og_queue_class_operation(flight->queue_class)] += good;
+    if (operation == OG_RSA_PRIVATE)
+        service->counters.rsa_private_ops += good;
+    else
+        service->counters.rsa_public_ops += good;
 }
 
 static void finish_batch(struct og_service *service, struct og_flight *flight)

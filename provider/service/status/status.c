@@ -1,116 +1,92 @@
 #include "service/status/status.h"
 
-#include <inttypes.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/wait.h"
 #include "protocol/names.h"
-#include "service/peers/connections.h"
 
-enum {
-    /* Ample: the texts are under 1 KiB, and an escape takes 6 bytes. */
-    MESSAGE_BYTES = 16384,
-};
-
-_Static_assert((int)MESSAGE_BYTES <= (int)OG_STATUS_BYTES, "clients receive it whole");
-
-/* Bytes outside ASCII are escaped one by one, which is valid JSON whatever their encoding. */
-static void write_text(FILE *json, const char *name, const char *text)
+void og_status_add_fallbacks(const struct og_region *region, uint64_t sums[OG_CPU_REASONS])
 {
-    fprintf(json, "\"%s\": \"", name);
-    for (const unsigned char *at = (const unsigned char *)text; *at != '\0'; at++) {
-        if (*at == '"' || *at == '\\')
-            fprintf(json, "\\%c", *at);
-        else if (*at < ' ' || *at > '~')
-            fprintf(json, "\\u%04x", *at);
-        else
-            fputc(*at, json);
-    }
-    fputs("\", ", json);
+    for (size_t i = 0; i < OG_CPU_REASONS; i++)
+        sums[i] += atomic_load_explicit(&region->cpu_operations[i], memory_order_relaxed);
 }
 
-static void write_numbers(FILE *json, const struct og_service *service)
+static struct og_status_client describe_client(const struct og_peer_connection *connection)
 {
-    const struct og_service_counters *counters = &service->counters;
-    const struct {
-        const char *name;
-        uint64_t value;
-    } numbers[] = {
-        {"pid", (uint64_t)getpid()},
-        {"uptime_ms", (service->now_ns - service->started_ns) / OG_NS_PER_MS},
-        {"device_is_cpu",
-         service->device_state.backend != NULL && service->device_state.backend->device_is_cpu},
-        {"device_is_shared", service->sharing.is_shared},
-        {"clients", service->connection_counts[OG_PEER_SERVING]},
-        {"keys", service->keys.count},
-        {"wakers", service->wakers.used},
-        {"queue_depth", service->queue.budget.used},
-        {"in_flight", service->scheduler.in_flight},
-        {"batches", counters->batches},
-        {"rsa_private_ops", counters->operations[OG_RSA_PRIVATE]},
-        {"rsa_public_ops", counters->operations[OG_RSA_PUBLIC]},
-        {"aes_bytes", counters->aes_bytes},
-        {"aes_memories", service->memories.count.used},
-        {"aes_memory_bytes", service->memories.bytes},
-        {"check_failures", counters->check_failures},
-        {"device_failures", counters->device_failures},
-        {"key_evictions", service->keys.evictions},
-        {"refused_connections", counters->refused_connections},
-        {"queue_wait_us", counters->queue_wait_us},
+    uint64_t fallbacks[OG_CPU_REASONS] = {0};
+    struct og_status_client row = {
+        .pid = (uint64_t)connection->pid,
+        .uid = connection->keyring.user,
+        .rsa_private_ops = connection->rsa_done[OG_RSA_PRIVATE],
+        .rsa_public_ops = connection->rsa_done[OG_RSA_PUBLIC],
+        .aes_bytes = connection->aes_bytes_done,
+        .last_cpu_reason = connection->region->last_cpu_reason,
     };
 
-    for (size_t i = 0; i < sizeof(numbers) / sizeof(numbers[0]); i++)
-        fprintf(json, "\"%s\": %" PRIu64 ", ", numbers[i].name, numbers[i].value);
+    og_status_add_fallbacks(connection->region, fallbacks);
+    for (size_t i = 0; i < OG_CPU_REASONS; i++)
+        row.cpu_ops += fallbacks[i];
+    return row;
 }
 
-static void write_histogram(FILE *json, const char *name, const struct og_histogram *histogram,
-                            const uint32_t bounds[OG_HISTOGRAM_BOUNDS])
+/* The rows would not fit in a socket's buffer, and the scheduler cannot wait for a reader. */
+static size_t list_clients(const struct og_service *service, uid_t asker, int memory)
 {
-    fprintf(json, "\"%s\": {", name);
-    for (size_t i = 0; i < OG_HISTOGRAM_BOUNDS; i++)
-        fprintf(json, "\"%" PRIu32 "\": %" PRIu64 ", ", bounds[i], histogram->buckets[i]);
-    fprintf(json, "\"more\": %" PRIu64 ", \"sum\": %" PRIu64 "}, ",
-            histogram->buckets[OG_HISTOGRAM_BOUNDS], histogram->sum);
-}
-
-static void write_fallbacks(FILE *json, const struct og_service *service)
-{
-    uint64_t present[OG_CPU_REASONS] = {0};
+    size_t bytes = OG_STATUS_MOST_CLIENTS * sizeof(struct og_status_client);
+    struct og_status_client *rows = og_map_sealed(memory, &bytes);
     const struct og_peer_connection *connection;
+    size_t count = 0;
 
+    if (rows == NULL)
+        return 0;
     TAILQ_FOREACH(connection, &service->connections[OG_PEER_SERVING], in_stage)
-    og_connections_add_cpu_operations(connection, present);
-    fputs("\"cpu_fallbacks\": {", json);
-    for (int reason = 0; reason < OG_CPU_REASONS; reason++)
-        fprintf(json, "%s\"%s\": %" PRIu64, reason > 0 ? ", " : "", og_cpu_reason_name(reason),
-                present[reason] + service->counters.departed_cpu_operations[reason]);
-    fputc('}', json);
+    {
+        if (count < OG_STATUS_MOST_CLIENTS && (asker == 0 || asker == connection->keyring.user))
+            rows[count++] = describe_client(connection);
+    }
+    munmap(rows, bytes);
+    return count;
 }
 
-void og_status_send(const struct og_service *service, int socket)
+static void set_text(char field[OG_STATUS_TEXT_BYTES], const char *text)
 {
-    const struct og_message header = og_message_make(OG_MESSAGE_STATUS, 0, 0);
+    snprintf(field, OG_STATUS_TEXT_BYTES, "%s", text);
+}
+
+void og_status_send(const struct og_service *service, const struct og_peer_connection *asker,
+                    int rows)
+{
     const struct og_backend *backend = service->device_state.backend;
-    char message[MESSAGE_BYTES];
-    FILE *json = fmemopen(message, sizeof(message), "w");
+    const struct og_peer_connection *connection;
+    struct og_status status = {
+        .header = og_message_make(OG_MESSAGE_STATUS, 0, 0),
+        .pid = (uint64_t)getpid(),
+        .uptime_ms = (service->now_ns - service->started_ns) / OG_NS_PER_MS,
+        .device_is_cpu = backend != NULL && backend->device_is_cpu,
+        .device_is_shared = service->sharing.is_shared,
+        .clients = service->connection_counts[OG_PEER_SERVING],
+        .keys = service->keys.count,
+        .wakers = service->wakers.used,
+        .queue_depth = service->queue.budget.used,
+        .in_flight = service->scheduler.in_flight,
+        .aes_memories = service->memories.count.used,
+        .aes_memory_bytes = service->memories.bytes,
+        .totals = service->counters,
+        .asker_pid = (uint64_t)asker->pid,
+        .client_rows = rows >= 0 ? list_clients(service, asker->keyring.user, rows) : 0,
+    };
 
-    if (json == NULL)
-        return;
-    fwrite(&header, sizeof(header), 1, json);
-    fputc('{', json);
-    write_text(json, "state", og_service_state_name(service->device_state.state));
-    write_text(json, "backend", backend != NULL ? backend->name : "");
-    write_text(json, "device", backend != NULL ? backend->device : "");
-    write_text(json, "note", service->device_state.note);
-    write_text(json, "socket", service->options->listeners->each[0].name);
-    write_text(json, "version", OG_VERSION);
-    write_numbers(json, service);
-    write_histogram(json, "batch_size", &service->counters.batch_size, og_batch_size_bounds);
-    write_histogram(json, "latency_us", &service->counters.latency_us, og_latency_us_bounds);
-    write_fallbacks(json, service);
-    fputc('}', json);
-
-    long length = ftell(json);
-    if (fclose(json) == 0 && length > 0)
-        og_socket_send(socket, message, (size_t)length, -1);
+    set_text(status.state, og_service_state_name(service->device_state.state));
+    set_text(status.backend, backend != NULL ? backend->name : "");
+    set_text(status.device, backend != NULL ? backend->device : "");
+    set_text(status.note, service->device_state.note);
+    set_text(status.socket, service->options->listeners->each[0].name);
+    set_text(status.version, OG_VERSION);
+    status.totals.key_evictions = service->keys.evictions;
+    TAILQ_FOREACH(connection, &service->connections[OG_PEER_SERVING], in_stage)
+    {
+        og_status_add_fallbacks(connection->region, status.totals.cpu_fallbacks);
+    }
+    og_socket_send(asker->socket, &status, sizeof(status), -1);
 }

@@ -24,12 +24,11 @@ struct table {
 /* 0 if the service does not answer. */
 static uint64_t service_bytes(const struct table *table)
 {
-    char error[OG_STATUS_ERROR_BYTES];
-    char *json = og_status_query(table->settings, STATUS_TIMEOUT_MS, error);
-    uint64_t bytes = strtoull(og_status_value(json, "aes_bytes").start, NULL, 10);
+    struct og_status_answer answer;
 
-    free(json);
-    return bytes;
+    return og_status_query(table->settings, STATUS_TIMEOUT_MS, &answer, NULL)
+               ? answer.status.totals.aes_bytes
+               : 0;
 }
 
 static struct og_aes_figures measure(const struct table *table, const struct og_aes_load *load,

@@ -26,14 +26,12 @@ struct bench {
 /* 0 if the service does not answer. */
 static uint64_t service_operations(const struct bench *bench)
 {
-    bool is_public = bench->options.operation == OG_BENCH_VERIFY;
-    char error[OG_STATUS_ERROR_BYTES];
-    char *json = og_status_query(&bench->settings, STATUS_TIMEOUT_MS, error);
-    struct og_span count = og_status_value(json, is_public ? "rsa_public_ops" : "rsa_private_ops");
-    uint64_t operations = strtoull(count.start, NULL, 10);
+    struct og_status_answer answer;
 
-    free(json);
-    return operations;
+    if (!og_status_query(&bench->settings, STATUS_TIMEOUT_MS, &answer, NULL))
+        return 0;
+    return bench->options.operation == OG_BENCH_VERIFY ? answer.status.totals.rsa_public_ops
+                                                       : answer.status.totals.rsa_private_ops;
 }
 
 static void check_device_work(const struct og_bench_load *load, uint64_t before, uint64_t after,
@@ -97,45 +95,41 @@ static void measure_size(struct bench *bench, const struct og_bench_keys *keys)
 }
 
 /* One operation under `always` finds or starts the service as any program would. */
-static char *find_device(const struct bench *bench, const struct og_bench_keys *keys)
+static bool find_device(const struct bench *bench, const struct og_bench_keys *keys,
+                        struct og_status_answer *answer)
 {
     const struct og_bench_keys first = {keys->operation, keys->bits, 1, keys->keys};
     const struct og_bench_load load = {&first, OG_BENCH_ALWAYS, 1, 1, true, 0, 0, 0};
     struct og_bench_figures figures;
-    char error[OG_STATUS_ERROR_BYTES];
 
     og_bench_report_progress(&bench->report, "waiting for the device");
     og_bench_run(&load, &figures);
-    char *status = og_status_query(&bench->settings, STATUS_TIMEOUT_MS, error);
-    if (status != NULL && figures.error[0] == '\0' && figures.device_operations > 0)
-        return status;
+    bool answered = og_status_query(&bench->settings, STATUS_TIMEOUT_MS, answer, NULL);
+    if (answered && figures.error[0] == '\0' && figures.device_operations > 0)
+        return true;
 
-    struct og_span note = og_status_value(status, "note");
     og_bench_report_clear_progress();
     if (figures.error[0] != '\0')
         fprintf(stderr, "ossl-gpu: %s\n", figures.error);
-    else if (status == NULL)
-        fprintf(stderr, "ossl-gpu: no device serves: %s\n", error);
+    else if (!answered)
+        fprintf(stderr, "ossl-gpu: no device serves: %s\n", answer->error);
     else
-        fprintf(stderr, "ossl-gpu: no device serves this key (%s)%s%.*s\n",
+        fprintf(stderr, "ossl-gpu: no device serves this key (%s)%s%s\n",
                 figures.cpu_reason[0] != '\0' ? figures.cpu_reason : "gpu.so is bypassed",
-                note.length > 0 ? ": " : "", note.length, note.start);
-    free(status);
-    return NULL;
+                answer->status.note[0] != '\0' ? ": " : "", answer->status.note);
+    return false;
 }
 
 static bool begin(const struct bench *bench, const struct og_bench_keys *keys)
 {
+    struct og_status_answer answer = {0};
     bool needs_device = false;
 
     for (size_t i = 0; i < bench->options.offload.count; i++)
         needs_device |= bench->options.offload.items[i] != OG_BENCH_NONE;
-    char *status = needs_device ? find_device(bench, keys) : NULL;
-    if (needs_device && status == NULL)
+    if (needs_device && !find_device(bench, keys, &answer))
         return false;
-    og_bench_report_begin(&bench->report, og_status_value(status, "device"),
-                          og_status_value(status, "backend"));
-    free(status);
+    og_bench_report_begin(&bench->report, answer.status.device, answer.status.backend);
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/cores.h"
+#include "tools/status/text.h"
 
 enum {
     LINE_BYTES = 256,
@@ -28,14 +29,12 @@ static const char *cpu_model(char line[LINE_BYTES])
 
 void og_bench_print_json_text(const char *name, const char *text)
 {
-    printf("\"%s\": \"", name);
-    for (const unsigned char *at = (const unsigned char *)text; *at != '\0'; at++)
-        printf(*at < ' ' || *at > '~' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
-    putchar('"');
+    printf("\"%s\": ", name);
+    og_print_json_string(stdout, text);
 }
 
-void og_bench_report_begin(const struct og_bench_report *report, struct og_span device,
-                           struct og_span backend)
+void og_bench_report_begin(const struct og_bench_report *report, const char *device,
+                           const char *backend)
 {
     const struct og_bench_options *options = report->options;
     const char *operation = og_bench_operation_names[options->operation];
@@ -44,16 +43,17 @@ void og_bench_report_begin(const struct og_bench_report *report, struct og_span 
 
     og_bench_report_clear_progress();
     if (options->json) {
-        printf("{\"device\": \"%.*s\", \"backend\": \"%.*s\", ", device.length, device.start,
-               backend.length, backend.start);
+        putchar('{');
+        og_bench_print_json_text("device", device);
+        printf(", \"backend\": \"%s\", ", backend);
         og_bench_print_json_text("cpu", cpu_model(line));
         printf(", \"cores\": %u, \"openssl\": \"%s\", \"operation\": \"%s\", \"keys\": %u, "
                "\"seconds\": %g, \"rows\": [\n",
                og_core_count(), openssl, operation, options->keys, options->seconds);
         return;
     }
-    if (device.length > 0)
-        printf("Device: %.*s (%.*s)\n", device.length, device.start, backend.length, backend.start);
+    if (device[0] != '\0')
+        printf("Device: %s (%s)\n", device, backend);
     printf("CPU: %s, %u cores, OpenSSL %s\n", cpu_model(line), og_core_count(), openssl);
     printf("RSA %s, %u key%s, %g s of wall time a row", operation, options->keys,
            options->keys == 1 ? "" : "s", options->seconds);

@@ -3,7 +3,6 @@
 #define OG_TOOLS_BENCH_REPORT_H
 
 #include "tools/bench/run.h"
-#include "tools/status/fields.h"
 
 struct og_bench_report {
     const struct og_bench_options *options;
@@ -12,9 +11,9 @@ struct og_bench_report {
 
 void og_bench_print_json_text(const char *name, const char *text);
 
-/* The two spans are empty if no row uses a device. */
-void og_bench_report_begin(const struct og_bench_report *report, struct og_span device,
-                           struct og_span backend);
+/* The two texts are empty if no row uses a device. */
+void og_bench_report_begin(const struct og_bench_report *report, const char *device,
+                           const char *backend);
 void og_bench_report_progress(const struct og_bench_report *report, const char *activity);
 void og_bench_report_clear_progress(void);
 /* `setup` is a word that needs no quoting. */

@@ -3,28 +3,12 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <glob.h>
+#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "tools/check/findings.h"
 #include "tools/check/scratch.h"
-
-static const char *text_of(const struct og_snapshot *status, const char *name)
-{
-    struct og_span span = og_snapshot_text(status, name);
-
-    return og_format("%.*s", span.length, span.start);
-}
-
-static bool says(const struct og_snapshot *status, const char *text)
-{
-    return status->json == NULL && strstr(status->error, text) != NULL;
-}
-
-bool og_service_is_absent(const struct og_snapshot *status)
-{
-    return says(status, "no service is running") && !says(status, "held by");
-}
 
 static bool has_opencl_driver(void)
 {
@@ -42,7 +26,7 @@ static bool has_cuda_library(void)
 }
 
 /* A device that serves proves its driver, which may be out of sight from this container. */
-static void check_driver(const struct og_snapshot *status, bool is_ready)
+static void check_driver(const struct og_status_answer *answer, bool is_ready)
 {
     static const char *const nodes[] = {"/dev/nvidiactl", "/dev/nvidia-uvm"};
     char *version = og_read_file("/proc/driver/nvidia/version", NULL);
@@ -50,7 +34,7 @@ static void check_driver(const struct og_snapshot *status, bool is_ready)
     if (version != NULL)
         version[strcspn(version, "\n")] = '\0';
     if (is_ready) {
-        bool is_cuda = og_equal(text_of(status, "backend"), "cuda");
+        bool is_cuda = og_equal(answer->status.backend, "cuda");
         og_pass("driver", !is_cuda ? "OpenCL" : version != NULL ? version : "CUDA");
         return;
     }
@@ -88,18 +72,17 @@ static const char *device_fix(const char *note)
     return "install or update the driver; the service tries again by itself within a minute";
 }
 
-static void check_device(const struct og_program *program, const struct og_snapshot *status)
+static void check_device(const struct og_program *program, const struct og_status_answer *answer)
 {
-    const char *state = text_of(status, "state");
-    const char *note = text_of(status, "note");
-    const char *device = text_of(status, "device");
+    const char *state = answer->status.state;
+    const char *note = answer->status.note;
+    const char *device = answer->status.device;
 
     if (og_equal(state, "starting"))
         og_fail("device", "the service is still opening it", "wait, and check again");
     else if (!og_equal(state, "ready"))
         og_fail("device", og_format("the service has none: %s", note), device_fix(note));
-    else if (og_snapshot_number(status, "device_is_cpu") &&
-             program->settings.offload != OG_OFFLOAD_ALWAYS)
+    else if (answer->status.device_is_cpu && program->settings.offload != OG_OFFLOAD_ALWAYS)
         og_warn("device", og_format("%s is a CPU, which \"offload = auto\" never uses", device),
                 "run the service on a GPU; \"offload = always\" uses this one, for tests");
     else if (note[0] != '\0')
@@ -107,36 +90,37 @@ static void check_device(const struct og_program *program, const struct og_snaps
                 "for an NVIDIA card, CUDA is much faster");
     else
         og_pass("device", device);
-    if (og_snapshot_number(status, "device_failures") +
-        og_snapshot_number(status, "check_failures"))
+    if (answer->status.totals.device_failures + answer->status.totals.check_failures)
         og_warn("device",
-                og_format("so far it has failed %s times, and %s results have been withheld",
-                          text_of(status, "device_failures"), text_of(status, "check_failures")),
+                og_format("so far it has failed %" PRIu64 " times, and %" PRIu64
+                          " results have been withheld",
+                          answer->status.totals.device_failures,
+                          answer->status.totals.check_failures),
                 "read the service's log, and the kernel's for Xid errors");
 }
 
-static const char *service_fix(const struct og_snapshot *status)
+static const char *service_fix(const struct og_status_answer *answer)
 {
-    if (says(status, "held by"))
+    if (answer->outcome == OG_QUERY_UNTRUSTED)
         return "if that user runs the service, name it as service_user in openssl.cnf; if not, "
                "stop the process that holds the socket";
-    if (says(status, "does not admit") || says(status, "Permission denied"))
+    if (answer->outcome == OG_QUERY_NOT_ADMITTED)
         return "run the check as root, or join the group " OG_SERVICE_GROUP " and log in again";
-    if (og_service_is_absent(status))
+    if (answer->outcome == OG_QUERY_NO_SERVICE)
         return "run \"systemctl enable --now ossl-gpud\", or correct the socket setting";
     return "run \"systemctl restart ossl-gpud\", and read its log";
 }
 
-void og_check_service(const struct og_program *program, const struct og_snapshot *status,
+void og_check_service(const struct og_program *program, const struct og_status_answer *answer,
                       bool was_started)
 {
-    check_driver(status, og_equal(text_of(status, "state"), "ready"));
-    if (status->json == NULL) {
-        og_fail("service", status->error, service_fix(status));
+    check_driver(answer, og_is_ready(&answer->status));
+    if (answer->outcome != OG_QUERY_ANSWERED) {
+        og_fail("service", answer->error, service_fix(answer));
         return;
     }
-    check_device(program, status);
-    og_pass("service", og_format("ossl-gpud %s answers on %s%s", text_of(status, "version"),
-                                 text_of(status, "socket"),
-                                 was_started ? "; it started on demand, and exits when idle" : ""));
+    check_device(program, answer);
+    og_pass("service",
+            og_format("ossl-gpud %s answers on %s%s", answer->status.version, answer->status.socket,
+                      was_started ? "; it started on demand, and exits when idle" : ""));
 }

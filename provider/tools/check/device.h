@@ -3,13 +3,11 @@
 #define OG_TOOLS_CHECK_DEVICE_H
 
 #include "tools/check/program.h"
-#include "tools/status/snapshot.h"
-
-/* Whether nothing listens on any socket that was tried. */
-bool og_service_is_absent(const struct og_snapshot *status);
+#include "tools/status/ask.h"
+#include "tools/status/fields.h"
 
 /* `was_started`: by this check's trial. */
-void og_check_service(const struct og_program *program, const struct og_snapshot *status,
+void og_check_service(const struct og_program *program, const struct og_status_answer *answer,
                       bool was_started);
 
 #endif

@@ -133,8 +133,9 @@ static const char *fallback_fix(const struct og_program *program, enum og_cpu_re
     }
 }
 
-static void report_signature(const struct og_program *program, const struct og_snapshot *status,
-                             const struct og_trial *trial, const char *module)
+static void report_signature(const struct og_program *program,
+                             const struct og_status_answer *answer, const struct og_trial *trial,
+                             const char *module)
 {
     const char *how = og_format("%s%s%s", describe_signer(program),
                                 module != NULL ? ", without openssl.cnf, through " : "",
@@ -148,7 +149,7 @@ static void report_signature(const struct og_program *program, const struct og_s
                 "set \"offload = never\" at once, and report this with the device and driver");
     else if (trial->outcome == OG_TRIAL_ON_DEVICE)
         og_pass(SIGNATURE, og_format("RSA-2048 was signed on the device and verified%s", how));
-    else if (og_span_is(og_snapshot_text(status, "state"), "ready"))
+    else if (og_is_ready(&answer->status))
         og_fail(
             SIGNATURE,
             og_format("the CPU signed%s; the reason is %s", how, og_cpu_reason_name(trial->reason)),
@@ -159,27 +160,27 @@ static void report_signature(const struct og_program *program, const struct og_s
 }
 
 static struct og_trial_plan make_plan(const struct og_program *program,
-                                      const struct og_snapshot *status)
+                                      const struct og_status_answer *answer)
 {
     struct og_trial_plan plan = {
-        .may_start_service = og_service_is_absent(status) && program->settings.autostart &&
-                             program->name == NULL && !is_worker(program),
+        .may_start_service = answer->outcome == OG_QUERY_NO_SERVICE &&
+                             program->settings.autostart && program->name == NULL &&
+                             !is_worker(program),
     };
 
-    plan.offloads =
-        plan.may_start_service ||
-        (status->json != NULL && !og_span_is(og_snapshot_text(status, "state"), "no_device"));
+    plan.offloads = plan.may_start_service || (answer->outcome == OG_QUERY_ANSWERED &&
+                                               !og_equal(answer->status.state, "no_device"));
     return plan;
 }
 
 void og_check_offload(struct og_program *program, bool looks_right)
 {
-    struct og_snapshot *status = og_scratch(sizeof(*status));
+    struct og_status_answer *answer = og_scratch(sizeof(*answer));
     struct og_trial trial = {0};
     bool can_load = check_settings(program);
 
-    og_snapshot_take(status, &program->settings);
-    struct og_trial_plan plan = make_plan(program, status);
+    const bool answered = og_ask_service(&program->settings, answer, NULL);
+    struct og_trial_plan plan = make_plan(program, answer);
     bool is_configured = can_load && looks_right;
     if (is_configured) {
         trial = og_run_trial(program, &plan);
@@ -197,13 +198,12 @@ void og_check_offload(struct og_program *program, bool looks_right)
     if (is_configured)
         og_check_sandbox(program);
 
-    if (plan.offloads)
-        og_snapshot_take(status, &program->settings);
-    og_check_service(program, status, plan.may_start_service);
+    const bool answers =
+        plan.offloads ? og_ask_service(&program->settings, answer, NULL) : answered;
+    og_check_service(program, answer, answers && plan.may_start_service);
     if (is_configured || (plan.module != NULL && reaches_provider(program, &trial, SIGNATURE)))
-        report_signature(program, status, &trial, plan.module);
+        report_signature(program, answer, &trial, plan.module);
     else if (can_load && plan.module == NULL)
         og_fail(SIGNATURE, og_format("there is no gpu.so in %s", og_module_folder()),
                 "install ossl-gpu, or set OPENSSL_MODULES to the folder that has it");
-    og_snapshot_free(status);
 }

@@ -1,59 +1,23 @@
 #include "tools/status/fields.h"
 
-#include <ctype.h>
 #include <string.h>
 
-static bool read_string(const char **json, struct og_span *span)
-{
-    const char *at = *json;
+#include "protocol/names.h"
 
-    if (*at++ != '"')
-        return false;
-    span->start = at;
-    for (; *at != '"'; at++) {
-        if (*at == '\\')
-            at++;
-        if (!isprint((unsigned char)*at))
-            return false;
-    }
-    span->length = (int)(at - span->start);
-    *json = at + 1;
-    return true;
+#define PRESENT(kind, name, help) {OG_FIELD_##kind, #name, offsetof(struct og_status, name), help},
+#define TOTAL(kind, name, help)                                                                    \
+    {OG_FIELD_##kind, #name, offsetof(struct og_status, totals.name), help},
+
+const struct og_field og_status_fields[] = {OG_STATUS_PRESENT(PRESENT) OG_STATUS_TOTALS(TOTAL){0}};
+
+const uint32_t *og_field_bounds(const struct og_field *field)
+{
+    if (field->kind == OG_FIELD_SIZES)
+        return og_batch_size_bounds;
+    return field->kind == OG_FIELD_TIMES ? og_latency_us_bounds : NULL;
 }
 
-static bool read_number(const char **json, struct og_span *span)
+bool og_is_ready(const struct og_status *status)
 {
-    *span = (struct og_span){*json, (int)strspn(*json, "0123456789")};
-    *json += span->length;
-    return span->length > 0;
-}
-
-bool og_status_next_field(const char **json, struct og_status_field *field)
-{
-    for (;;) {
-        for (; **json != '\0' && strchr("{}, ", **json) != NULL; ++*json)
-            if (**json == '}')
-                field->group.length = 0;
-        if (!read_string(json, &field->name))
-            return false;
-        *json += strspn(*json, ": ");
-        if (**json != '{')
-            return read_string(json, &field->value) || read_number(json, &field->value);
-        field->group = field->name;
-    }
-}
-
-bool og_span_is(struct og_span span, const char *text)
-{
-    return (size_t)span.length == strlen(text) && strncmp(span.start, text, span.length) == 0;
-}
-
-struct og_span og_status_value(const char *json, const char *name)
-{
-    struct og_status_field field = {0};
-
-    while (json != NULL && og_status_next_field(&json, &field))
-        if (field.group.length == 0 && og_span_is(field.name, name))
-            return field.value;
-    return (struct og_span){"", 0};
+    return strcmp(status->state, og_service_state_name(OG_SERVICE_READY)) == 0;
 }

@@ -1,27 +1,59 @@
-/* Walks the service's status: a JSON object of strings, whole numbers, and objects of these. */
+/* Describes a structure's members, so that each view can print any of them. */
 #ifndef OG_TOOLS_STATUS_FIELDS_H
 #define OG_TOOLS_STATUS_FIELDS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
-/* Part of the JSON text, without quotes. Escapes stay as they are, so it is safe to print. */
-struct og_span {
-    const char *start;
-    int length;
+#include "protocol/status.h"
+
+enum og_field_kind {
+    OG_FIELD_TEXT,
+    OG_FIELD_ID, /* a number that is no measurement */
+    OG_FIELD_GAUGE,
+    OG_FIELD_COUNTER,
+    OG_FIELD_SIZES,
+    OG_FIELD_TIMES,
+    OG_FIELD_REASONS,
 };
 
-struct og_status_field {
-    struct og_span group; /* the enclosing object's name; empty at the top */
-    struct og_span name;
-    struct og_span value;
+/* An array of these ends with a NULL name. */
+struct og_field {
+    enum og_field_kind kind;
+    const char *name;
+    size_t offset;
+    const char *help;
 };
 
-/* `field` starts zeroed and `*json` at the text. False at the end, or at anything unexpected. */
-bool og_status_next_field(const char **json, struct og_status_field *field);
+/* Rows of texts and numbers. */
+struct og_status_list {
+    const char *name;
+    const struct og_field *fields;
+    const void *rows;
+    size_t count, row_bytes;
+};
 
-/* A value at the top; empty if there is none, or if `json` is NULL. */
-struct og_span og_status_value(const char *json, const char *name);
+/* Of struct og_status. */
+extern const struct og_field og_status_fields[];
 
-bool og_span_is(struct og_span span, const char *text);
+static inline const void *og_field_in(const void *record, const struct og_field *field)
+{
+    return (const char *)record + field->offset;
+}
+
+static inline uint64_t og_number_in(const void *record, const struct og_field *field)
+{
+    return *(const uint64_t *)og_field_in(record, field);
+}
+
+static inline const void *og_list_row(const struct og_status_list *list, size_t index)
+{
+    return (const char *)list->rows + index * list->row_bytes;
+}
+
+/* NULL unless it is a histogram. */
+const uint32_t *og_field_bounds(const struct og_field *field);
+
+bool og_is_ready(const struct og_status *status);
 
 #endif

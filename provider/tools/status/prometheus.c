@@ -1,133 +1,121 @@
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 
-#include "tools/status/metrics.h"
+#include "protocol/names.h"
+#include "tools/status/text.h"
 #include "tools/status/views.h"
 
-#define PREFIX "ossl_gpu_"
+enum {
+    NAME_BYTES = 80,
+};
 
-static void print_header(const char *name, const char *type, const char *help)
+struct metric {
+    char name[NAME_BYTES];
+    unsigned per_unit; /* how many of the field's units make one of Prometheus's */
+};
+
+/* Prometheus counts time in seconds, and ends a counter's name in _total. */
+static struct metric metric_of(const struct og_field *field)
 {
-    printf("# HELP " PREFIX "%s %s\n# TYPE " PREFIX "%s %s\n", name, help, name, type);
-}
+    const char *unit = strrchr(field->name, '_');
+    struct metric metric = {.per_unit = 1};
+    size_t length = strlen(field->name);
 
-/* Takes one character off the span. The service escapes single bytes only. */
-static unsigned next_character(struct og_span *text)
-{
-    const char *at = text->start;
-    unsigned character = (unsigned char)at[0];
-    int length = 1;
-
-    if (at[0] == '\\' && text->length >= 6 && at[1] == 'u') {
-        character = strtoul((char[]){at[4], at[5], '\0'}, NULL, 16);
-        length = 6;
-    } else if (at[0] == '\\') {
-        character = (unsigned char)at[1];
-        length = 2;
+    if (unit != NULL && (strcmp(unit, "_ms") == 0 || strcmp(unit, "_us") == 0)) {
+        metric.per_unit = unit[1] == 'm' ? 1000 : 1000000;
+        length = unit - field->name;
     }
-    text->start += length;
-    text->length -= length;
-    return character;
+    snprintf(metric.name, sizeof(metric.name), "ossl_gpu_%.*s%s%s", (int)length, field->name,
+             metric.per_unit > 1 ? "_seconds" : "",
+             field->kind == OG_FIELD_COUNTER || field->kind == OG_FIELD_REASONS ? "_total" : "");
+    return metric;
 }
 
-/* The format has three escapes and must be UTF-8. Other control characters become spaces. */
-static void print_label(const char *name, struct og_span text)
+static void print_header(FILE *out, const char *name, const char *type, const char *help)
 {
-    printf("%s=\"", name);
-    while (text.length > 0) {
-        unsigned character = next_character(&text);
-        if (character == '\n')
-            fputs("\\n", stdout);
-        else if (character == '"' || character == '\\')
-            printf("\\%c", character);
-        else if (character < ' ' || (character >= 0x7f && character < 0xa0))
-            putchar(' ');
-        else if (character >= 0xa0)
-            printf("%c%c", 0xc0 | character >> 6, 0x80 | (character & 0x3f));
-        else
-            putchar((int)character);
-    }
-    putchar('"');
+    fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
-static void print_number(const struct og_metric *metric, struct og_span number)
+static void print_number(FILE *out, const struct metric *metric, uint64_t number)
 {
     if (metric->per_unit == 1)
-        printf("%" PRIu64, og_span_number(number));
+        fprintf(out, "%" PRIu64, number);
     else
-        printf("%.15g", (double)og_span_number(number) / metric->per_unit);
+        fprintf(out, "%.15g", (double)number / metric->per_unit);
 }
 
-static void print_sample(const struct og_metric *metric, const char *suffix,
-                         const struct og_status_field *field)
+static void print_sample(FILE *out, const struct metric *metric, const char *suffix, uint64_t value)
 {
-    printf(PREFIX "%s%s", metric->name, suffix);
-    if (metric->kind == OG_METRIC_BY_REASON) {
-        putchar('{');
-        print_label("reason", field->name);
-        putchar('}');
-    }
-    putchar(' ');
-    print_number(metric, field->value);
-    putchar('\n');
+    fprintf(out, "%s%s ", metric->name, suffix);
+    print_number(out, metric, value);
+    fputc('\n', out);
 }
 
-static void print_histogram(const struct og_metric *metric, const struct og_status_field *fields,
-                            size_t width)
+static void print_histogram(FILE *out, const struct metric *metric,
+                            const struct og_status_histogram *histogram, const uint32_t *bounds)
 {
     uint64_t count = 0;
 
-    for (size_t i = 0; i + 1 < width; i++) {
-        count += og_span_number(fields[i].value);
-        printf(PREFIX "%s_bucket{le=\"", metric->name);
-        if (i + 2 < width)
-            print_number(metric, fields[i].name);
+    for (size_t i = 0; i <= OG_STATUS_BOUNDS; i++) {
+        count += histogram->buckets[i];
+        fprintf(out, "%s_bucket{le=\"", metric->name);
+        if (i < OG_STATUS_BOUNDS)
+            print_number(out, metric, bounds[i]);
         else
-            fputs("+Inf", stdout);
-        printf("\"} %" PRIu64 "\n", count);
+            fputs("+Inf", out);
+        fprintf(out, "\"} %" PRIu64 "\n", count);
     }
-    print_sample(metric, "_sum", &fields[width - 1]);
-    printf(PREFIX "%s_count %" PRIu64 "\n", metric->name, count);
+    print_sample(out, metric, "_sum", histogram->sum);
+    fprintf(out, "%s_count %" PRIu64 "\n", metric->name, count);
 }
 
-static void print_metric(const struct og_metric *metric, const struct og_status_field *fields,
-                         size_t width)
+static void print_field(FILE *out, const struct og_field *field, const struct og_status *status)
 {
-    if (metric->kind == OG_METRIC_HISTOGRAM) {
-        print_header(metric->name, "histogram", metric->help);
-        print_histogram(metric, fields, width);
+    const struct metric metric = metric_of(field);
+    const void *value = og_field_in(status, field);
+
+    if (og_field_bounds(field) != NULL) {
+        print_header(out, metric.name, "histogram", field->help);
+        print_histogram(out, &metric, value, og_field_bounds(field));
         return;
     }
-    print_header(metric->name, metric->kind == OG_METRIC_GAUGE ? "gauge" : "counter", metric->help);
-    for (size_t i = 0; i < width; i++)
-        print_sample(metric, "", &fields[i]);
+    print_header(out, metric.name, field->kind == OG_FIELD_GAUGE ? "gauge" : "counter",
+                 field->help);
+    if (field->kind != OG_FIELD_REASONS)
+        print_sample(out, &metric, "", og_number_in(status, field));
+    for (int reason = 0; field->kind == OG_FIELD_REASONS && reason < OG_CPU_REASONS; reason++)
+        fprintf(out, "%s{reason=\"%s\"} %" PRIu64 "\n", metric.name, og_cpu_reason_name(reason),
+                ((const uint64_t *)value)[reason]);
 }
 
-static void print_identity(const struct og_snapshot *snapshot)
+/* A record's texts are its labels. */
+static void print_labels(FILE *out, const struct og_field *fields, const void *record)
 {
-    static const char *const labels[] = {"state", "backend", "device", "note", "socket", "version"};
+    char separator = '{';
 
-    print_header("ready", "gauge", "Whether the device is serving.");
-    printf(PREFIX "ready %d\n", og_span_is(og_snapshot_text(snapshot, "state"), "ready"));
-    print_header("info", "gauge", "The service and its device.");
-    fputs(PREFIX "info", stdout);
-    for (size_t i = 0; i < sizeof(labels) / sizeof(labels[0]); i++) {
-        putchar(i == 0 ? '{' : ',');
-        print_label(labels[i], og_snapshot_text(snapshot, labels[i]));
+    for (const struct og_field *field = fields; field->name != NULL; field++) {
+        if (field->kind != OG_FIELD_TEXT)
+            continue;
+        fprintf(out, "%c%s=", separator, field->name);
+        og_print_label_value(out, og_field_in(record, field));
+        separator = ',';
     }
-    puts("} 1");
+    fputc('}', out);
 }
 
-void og_status_print_prometheus(const struct og_snapshot *snapshot)
+void og_status_print_prometheus(FILE *out, const struct og_status *status)
 {
-    print_header("up", "gauge", "Whether the service answered.");
-    printf(PREFIX "up %d\n", snapshot->json != NULL);
-    if (snapshot->json != NULL)
-        print_identity(snapshot);
-    for (size_t i = 0; i < snapshot->count; i += og_metric_width(snapshot, i)) {
-        const struct og_metric *metric = og_metric_of(&snapshot->fields[i]);
-        if (metric != NULL)
-            print_metric(metric, &snapshot->fields[i], og_metric_width(snapshot, i));
-    }
+    print_header(out, "ossl_gpu_up", "gauge", "Whether the service answered.");
+    fprintf(out, "ossl_gpu_up %d\n", status != NULL);
+    if (status == NULL)
+        return;
+    print_header(out, "ossl_gpu_ready", "gauge", "Whether the device is serving.");
+    fprintf(out, "ossl_gpu_ready %d\n", og_is_ready(status));
+    print_header(out, "ossl_gpu_info", "gauge", "The service and its device.");
+    fputs("ossl_gpu_info", out);
+    print_labels(out, og_status_fields, status);
+    fputs(" 1\n", out);
+    for (const struct og_field *field = og_status_fields; field->name != NULL; field++)
+        if (field->kind != OG_FIELD_TEXT && field->kind != OG_FIELD_ID)
+            print_field(out, field, status);
 }

@@ -1,7 +1,9 @@
 #include <inttypes.h>
-#include <stdio.h>
+#include <string.h>
 
-#include "tools/status/metrics.h"
+#include "base/bounds.h"
+#include "protocol/names.h"
+#include "tools/status/text.h"
 #include "tools/status/views.h"
 
 enum {
@@ -9,138 +11,156 @@ enum {
     CELL_WIDTH = 16,
     CELL_BYTES = 48,
     INDENT = 2,
+    ID_WIDTH = 7,
 };
 
-/* What each field has grown by. */
-struct growth {
-    uint64_t by[OG_SNAPSHOT_FIELDS];
-    double seconds;
-};
-
-/* Counters start again when the service is restarted, or executes itself anew. */
-static bool follows(const struct og_snapshot *now, const struct og_snapshot *before)
+/* Counters start again when the service is restarted. */
+static bool follows(const struct og_status *now, const struct og_status *before)
 {
-    return now->count == before->count &&
-           og_snapshot_number(now, "pid") == og_snapshot_number(before, "pid") &&
-           og_snapshot_number(now, "uptime_ms") > og_snapshot_number(before, "uptime_ms");
+    return now->pid == before->pid && now->uptime_ms > before->uptime_ms;
 }
 
-/* `before` may be NULL. A client may lower the counts that it reports. */
-static void measure(struct growth *growth, const struct og_snapshot *now,
-                    const struct og_snapshot *before)
+/* A client may lower the counts that it reports. */
+static void print_counter(FILE *out, int indent, const char *name, uint64_t now, uint64_t before,
+                          double seconds)
 {
-    uint64_t from_ms = before != NULL ? og_snapshot_number(before, "uptime_ms") : 0;
-
-    *growth = (struct growth){0};
-    growth->seconds = (double)(og_snapshot_number(now, "uptime_ms") - from_ms) / 1000;
-    for (size_t i = 0; i < now->count; i++) {
-        uint64_t from = before != NULL ? og_span_number(before->fields[i].value) : 0;
-        uint64_t to = og_span_number(now->fields[i].value);
-        growth->by[i] = to > from ? to - from : 0;
-    }
-}
-
-static void print_name(struct og_span name, int indent)
-{
-    printf("%*s%-*.*s", indent, "", NAME_WIDTH - indent, name.length, name.start);
-}
-
-static void print_counter(const struct og_status_field *field, uint64_t grown, double seconds)
-{
-    print_name(field->name, field->group.length > 0 ? INDENT : 0);
-    printf(" %*" PRIu64 " %*.0f/s\n", CELL_WIDTH, og_span_number(field->value), CELL_WIDTH - 2,
-           seconds > 0 ? (double)grown / seconds : 0);
+    fprintf(out, "%*s%-*s %*" PRIu64 " %*.0f/s\n", indent, "", NAME_WIDTH - indent, name,
+            CELL_WIDTH, now, CELL_WIDTH - 2,
+            seconds > 0 ? (double)og_excess(now, before) / seconds : 0);
 }
 
 /* The mean if `percent` is 0, or else the bucket that holds that percentile. */
-static const char *summarize(const struct og_status_field *fields, const uint64_t *counts,
-                             size_t width, unsigned percent, char cell[CELL_BYTES])
+static const char *summarize(const struct og_status_histogram *histogram, const uint32_t *bounds,
+                             unsigned percent, char cell[CELL_BYTES])
 {
-    size_t more = width - 2;
     uint64_t total = 0;
     size_t bucket = 0;
 
-    for (size_t i = 0; i <= more; i++)
-        total += counts[i];
+    for (size_t i = 0; i <= OG_STATUS_BOUNDS; i++)
+        total += histogram->buckets[i];
     if (total == 0)
         return "-";
-    if (percent == 0) {
-        snprintf(cell, CELL_BYTES, "%.1f", (double)counts[width - 1] / (double)total);
-        return cell;
-    }
-    for (uint64_t seen = counts[0]; bucket < more && seen * 100 < total * percent;)
-        seen += counts[++bucket];
-    snprintf(cell, CELL_BYTES, "%s %" PRIu64, bucket < more ? "<=" : ">",
-             og_span_number(fields[bucket < more ? bucket : more - 1].name));
+    for (uint64_t seen = histogram->buckets[0];
+         bucket < OG_STATUS_BOUNDS && seen * 100 < total * percent;)
+        seen += histogram->buckets[++bucket];
+    if (percent == 0)
+        snprintf(cell, CELL_BYTES, "%.1f", (double)histogram->sum / (double)total);
+    else if (bucket < OG_STATUS_BOUNDS)
+        snprintf(cell, CELL_BYTES, "<= %" PRIu32, bounds[bucket]);
+    else
+        snprintf(cell, CELL_BYTES, "> %" PRIu32, bounds[bucket - 1]);
     return cell;
 }
 
-static void print_histogram(const struct og_status_field *fields, const uint64_t *total,
-                            const uint64_t *recent, size_t width)
+static void print_histogram(FILE *out, const struct og_status_histogram *now,
+                            const struct og_status_histogram *before, const uint32_t *bounds)
 {
     static const struct {
         const char *name;
         unsigned percent;
     } rows[] = {{"mean", 0}, {"p50", 50}, {"p99", 99}};
+    struct og_status_histogram recent = {.sum = og_excess(now->sum, before->sum)};
     char cells[2][CELL_BYTES];
 
-    printf("%.*s\n", fields->group.length, fields->group.start);
+    for (size_t i = 0; i <= OG_STATUS_BOUNDS; i++)
+        recent.buckets[i] = og_excess(now->buckets[i], before->buckets[i]);
     for (size_t i = 0; i < sizeof(rows) / sizeof(rows[0]); i++)
-        printf("%*s%-*s %*s %*s\n", INDENT, "", NAME_WIDTH - INDENT, rows[i].name, CELL_WIDTH,
-               summarize(fields, total, width, rows[i].percent, cells[0]), CELL_WIDTH,
-               summarize(fields, recent, width, rows[i].percent, cells[1]));
+        fprintf(out, "%*s%-*s %*s %*s\n", INDENT, "", NAME_WIDTH - INDENT, rows[i].name, CELL_WIDTH,
+                summarize(now, bounds, rows[i].percent, cells[0]), CELL_WIDTH,
+                summarize(&recent, bounds, rows[i].percent, cells[1]));
 }
 
 /* Reasons that never applied are left out. */
-static void print_reasons(const struct og_status_field *fields, const uint64_t *recent,
-                          size_t width, double seconds)
+static void print_reasons(FILE *out, const uint64_t *now, const uint64_t *before, double seconds)
 {
     bool any = false;
 
-    printf("%.*s\n", fields->group.length, fields->group.start);
-    for (size_t i = 0; i < width; i++) {
-        if (og_span_number(fields[i].value) > 0) {
-            print_counter(&fields[i], recent[i], seconds);
-            any = true;
-        }
+    for (int reason = 0; reason < OG_CPU_REASONS; reason++) {
+        if (now[reason] > 0)
+            print_counter(out, INDENT, og_cpu_reason_name(reason), now[reason], before[reason],
+                          seconds);
+        any |= now[reason] > 0;
     }
     if (!any)
-        printf("%*snone\n", INDENT, "");
+        fprintf(out, "%*snone\n", INDENT, "");
 }
 
-static void print_present_state(const struct og_snapshot *now)
+static void print_present(FILE *out, const struct og_field *field, const struct og_status *now)
 {
-    for (size_t i = 0; i < now->count; i++) {
-        const struct og_status_field *field = &now->fields[i];
-        const struct og_metric *metric = og_metric_of(field);
-        if (field->group.length > 0 || field->value.length == 0 ||
-            (metric != NULL && metric->kind != OG_METRIC_GAUGE))
-            continue;
-        print_name(field->name, 0);
-        printf(" %.*s\n", field->value.length, field->value.start);
+    const char *text = og_field_in(now, field);
+
+    if (field->kind == OG_FIELD_ID || field->kind == OG_FIELD_GAUGE) {
+        fprintf(out, "%-*s %" PRIu64 "\n", NAME_WIDTH, field->name, og_number_in(now, field));
+    } else if (field->kind == OG_FIELD_TEXT && text[0] != '\0') {
+        fprintf(out, "%-*s ", NAME_WIDTH, field->name);
+        og_print_plain(out, text);
+        fputc('\n', out);
     }
 }
 
-void og_status_print_table(const struct og_snapshot *now, const struct og_snapshot *before)
+static void print_total(FILE *out, const struct og_field *field, const struct og_status *now,
+                        const struct og_status *before, double seconds)
 {
-    struct growth total, recent;
+    if (field->kind == OG_FIELD_COUNTER) {
+        print_counter(out, 0, field->name, og_number_in(now, field), og_number_in(before, field),
+                      seconds);
+    } else if (field->kind == OG_FIELD_REASONS) {
+        fprintf(out, "%s\n", field->name);
+        print_reasons(out, og_field_in(now, field), og_field_in(before, field), seconds);
+    } else if (og_field_bounds(field) != NULL) {
+        fprintf(out, "%s\n", field->name);
+        print_histogram(out, og_field_in(now, field), og_field_in(before, field),
+                        og_field_bounds(field));
+    }
+}
+
+void og_status_print_table(FILE *out, const struct og_status *now, const struct og_status *before)
+{
+    const struct og_status at_start = {0};
+    const struct og_status *from = follows(now, before) ? before : &at_start;
+    const double seconds = (double)(now->uptime_ms - from->uptime_ms) / 1000;
     char heading[CELL_BYTES];
 
-    measure(&total, now, NULL);
-    measure(&recent, now, follows(now, before) ? before : NULL);
-    print_present_state(now);
-    snprintf(heading, sizeof(heading), "last %.1f s", recent.seconds);
-    printf("\n%*s %*s %*s\n", NAME_WIDTH, "", CELL_WIDTH, "since the start", CELL_WIDTH, heading);
-    for (size_t i = 0; i < now->count; i += og_metric_width(now, i)) {
-        const struct og_metric *metric = og_metric_of(&now->fields[i]);
-        size_t width = og_metric_width(now, i);
-        if (metric == NULL)
-            continue;
-        if (metric->kind == OG_METRIC_COUNTER)
-            print_counter(&now->fields[i], recent.by[i], recent.seconds);
-        else if (metric->kind == OG_METRIC_HISTOGRAM && width > 2)
-            print_histogram(&now->fields[i], &total.by[i], &recent.by[i], width);
-        else if (metric->kind == OG_METRIC_BY_REASON)
-            print_reasons(&now->fields[i], &recent.by[i], width, recent.seconds);
+    for (const struct og_field *field = og_status_fields; field->name != NULL; field++)
+        print_present(out, field, now);
+    snprintf(heading, sizeof(heading), "last %.1f s", seconds);
+    fprintf(out, "\n%*s %*s %*s\n", NAME_WIDTH, "", CELL_WIDTH, "since the start", CELL_WIDTH,
+            heading);
+    for (const struct og_field *field = og_status_fields; field->name != NULL; field++)
+        print_total(out, field, now, from, seconds);
+}
+
+/* Texts stand on the left of their column, and numbers on the right. No `row` means the heading. */
+static void print_cell(FILE *out, const struct og_field *field, const void *row)
+{
+    int width = strlen(field->name) > ID_WIDTH ? (int)strlen(field->name) : ID_WIDTH;
+
+    if (field->kind == OG_FIELD_TEXT) {
+        const char *text = row != NULL ? og_field_in(row, field) : field->name;
+        int used = og_print_plain(out, text[0] != '\0' ? text : "-");
+        if (field[1].name != NULL && used < CELL_WIDTH - 1)
+            fprintf(out, "%*s", CELL_WIDTH - 1 - used, "");
+    } else if (row != NULL) {
+        fprintf(out, "%*" PRIu64, width, og_number_in(row, field));
+    } else {
+        fprintf(out, "%*s", width, field->name);
     }
+    fputs(field[1].name != NULL ? "  " : "\n", out);
+}
+
+void og_status_print_list(FILE *out, const struct og_status_list *list)
+{
+    for (size_t line = 0; line <= list->count; line++)
+        for (const struct og_field *field = list->fields; field->name != NULL; field++)
+            print_cell(out, field, line > 0 ? og_list_row(list, line - 1) : NULL);
+}
+
+void og_status_print_state(FILE *out, const struct og_status *status)
+{
+    og_print_plain(out, status->state);
+    if (!og_is_ready(status) && status->note[0] != '\0') {
+        fputs(": ", out);
+        og_print_plain(out, status->note);
+    }
+    fputc('\n', out);
 }

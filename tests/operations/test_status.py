@@ -103,7 +103,7 @@ def test_prometheus_gets_the_same_figures(used, scrape):
     assert value["ossl_gpu_latency_seconds_count",] == status["batch_size"]["sum"]
 
     names = " ".join(name for name, *_ in value)
-    manual = (ROOT / "docs/operations.md").read_text()
+    manual = (ROOT / "docs/monitoring.md").read_text()
     numbers = [name for name in status if not isinstance(status[name], str) and name != "pid"]
     assert [name for name in numbers if re.sub("_[mu]s$", "", name) not in names] == []
     families = {re.sub("^ossl_gpu_|_(bucket|sum|count)$", "", name) for name in names.split()}

@@ -2,7 +2,8 @@
 add_library(og_library OBJECT
     context.c
     aes/buffer.c aes/encrypt.c
-    rsa/batch.c rsa/key_cache.c rsa/padding.c rsa/run.c rsa/scheme.c rsa/team.c)
+    rsa/batch.c rsa/key_cache.c rsa/padding.c rsa/padding_context.c rsa/padding_random.c
+    rsa/run.c rsa/scheme.c rsa/team.c)
 target_link_libraries(og_library PUBLIC og_client Threads::Threads)
 
 add_library(osslgpu SHARED)

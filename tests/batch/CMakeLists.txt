@@ -1,5 +1,6 @@
 og_add_test(batch_paddings SOURCES paddings_test.c rig.c LIBRARIES osslgpu)
 og_add_test(batch_routing SOURCES routing_test.c rig.c LIBRARIES osslgpu og_service_rig)
+og_add_test(batch_randomness SOURCES randomness_test.c rig.c LIBRARIES osslgpu og_service_rig)
 add_dependencies(batch_paddings_test ossl-gpud)
 add_dependencies(batch_routing_test ossl-gpud)
 

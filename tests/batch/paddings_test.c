@@ -1,4 +1,4 @@
-/* Every call and padding against OpenSSL, once on the device and once on the CPU. */
+/* Every call and padding against OpenSSL, on the device and on the CPU. */
 #include <string.h>
 
 #include <openssl/err.h>
@@ -7,13 +7,17 @@
 #include "tests/support/service.h"
 
 enum {
-    COUNT = 6,
+    FEW = 6,
+    /* From 256 on, each thread pads with its own copy of the scheme. */
+    MANY = 258,
     KEYS = 3,
 };
 
 static const ossl_gpu_rsa_padding pkcs1 = {RSA_PKCS1_PADDING, "SHA256", NULL, 0};
 static ossl_gpu *gpu;
 static bool on_device;
+static size_t batch_size;
+static uint64_t seen[2];
 static EVP_PKEY *keys[KEYS];
 
 /* All of it was done on the side under test. */
@@ -21,40 +25,40 @@ static void expect_work(uint64_t private_ops, uint64_t public_ops)
 {
     static const char *const names[2][2] = {{"cpu_rsa_private_ops", "cpu_rsa_public_ops"},
                                             {"device_rsa_private_ops", "device_rsa_public_ops"}};
-    static uint64_t seen[2][2];
     const uint64_t expected[] = {private_ops, public_ops};
 
     for (int kind = 0; kind < 2; kind++) {
-        seen[on_device][kind] += expected[kind];
+        seen[kind] += expected[kind];
         uint64_t count = og_test_count(gpu, names[on_device][kind]);
-        CU_ASSERT_EQUAL(count, seen[on_device][kind]);
+        CU_ASSERT_EQUAL(count, seen[kind]);
         CU_ASSERT_EQUAL(og_test_count(gpu, names[!on_device][kind]), 0);
-        seen[on_device][kind] = count;
+        seen[kind] = count;
     }
 }
 
 /* A length of 0 means each key's own. The last key is left to the call. */
 static struct og_test_batch mixed_batch(size_t length)
 {
-    struct og_test_batch batch = og_test_batch_new(COUNT, OG_BATCH_ROOM);
+    struct og_test_batch batch = og_test_batch_new(batch_size, OG_BATCH_ROOM);
 
-    for (size_t i = 0; i < COUNT; i++) {
+    for (size_t i = 0; i < batch_size; i++) {
         batch.messages[i].key = keys[i % KEYS];
         batch.messages[i].input_length =
             length > 0 ? length : (size_t)EVP_PKEY_get_size(keys[i % KEYS]);
     }
-    batch.messages[COUNT - 1].key = NULL;
+    batch.messages[batch_size - 1].key = NULL;
     return batch;
 }
 
 static void check_signatures(const ossl_gpu_rsa_padding *padding, size_t length)
 {
     struct og_test_batch batch = mixed_batch(length);
-    EVP_PKEY *shared = keys[(COUNT - 1) % KEYS];
+    EVP_PKEY *shared = keys[(batch_size - 1) % KEYS];
 
-    CU_ASSERT_EQUAL(ossl_gpu_rsa_sign(gpu, shared, padding, batch.messages, COUNT), OSSL_GPU_OK);
+    CU_ASSERT_EQUAL(ossl_gpu_rsa_sign(gpu, shared, padding, batch.messages, batch_size),
+                    OSSL_GPU_OK);
     CU_ASSERT(og_test_all_verify(&batch, shared, padding));
-    for (size_t i = 0; i < COUNT; i++) {
+    for (size_t i = 0; i < batch_size; i++) {
         EVP_PKEY_CTX *context = og_test_reference(keys[i % KEYS], EVP_PKEY_sign_init, padding);
         ossl_gpu_rsa_message *message = &batch.messages[i];
         uint8_t theirs[OG_BATCH_ROOM];
@@ -67,12 +71,12 @@ static void check_signatures(const ossl_gpu_rsa_padding *padding, size_t length)
     }
     batch.inputs[1][5] ^= 1;
     batch.outputs[2][99] ^= 1;
-    CU_ASSERT_EQUAL(ossl_gpu_rsa_verify(gpu, shared, padding, batch.messages, COUNT),
+    CU_ASSERT_EQUAL(ossl_gpu_rsa_verify(gpu, shared, padding, batch.messages, batch_size),
                     OSSL_GPU_SOME_FAILED);
-    for (size_t i = 0; i < COUNT; i++)
+    for (size_t i = 0; i < batch_size; i++)
         CU_ASSERT_EQUAL(batch.messages[i].status,
                         i == 1 || i == 2 ? OSSL_GPU_REJECTED : OSSL_GPU_OK);
-    expect_work(COUNT, COUNT);
+    expect_work(batch_size, batch_size);
     og_test_batch_free(&batch);
 }
 
@@ -91,6 +95,7 @@ static void signatures_match_openssl(void)
         {{RSA_PKCS1_PSS_PADDING, "SHA384", "SHA1", RSA_PSS_SALTLEN_MAX}, 48},
         {{RSA_PKCS1_PSS_PADDING, "SHA256", NULL, RSA_PSS_SALTLEN_AUTO}, 32},
         {{RSA_PKCS1_PSS_PADDING, "SHA256", NULL, 0}, 32},
+        {{RSA_PKCS1_PSS_PADDING, "SHA3-256", "SHA224", RSA_PSS_SALTLEN_DIGEST}, 32},
         {{RSA_NO_PADDING, NULL, NULL, 0}, 0},
     };
 
@@ -133,36 +138,37 @@ static void expect_openssls_plaintext(const ossl_gpu_rsa_padding *padding,
 static void check_ciphertexts(const ossl_gpu_rsa_padding *padding, size_t length)
 {
     struct og_test_batch batch = mixed_batch(length);
-    ossl_gpu_rsa_message back[COUNT];
-    uint8_t sent[COUNT][OG_BATCH_ROOM];
+    ossl_gpu_rsa_message back[MANY];
+    uint8_t sent[MANY][OG_BATCH_ROOM];
 
-    batch.messages[COUNT - 1].key = keys[(COUNT - 1) % KEYS];
+    batch.messages[batch_size - 1].key = keys[(batch_size - 1) % KEYS];
     if (padding->mode != RSA_NO_PADDING)
         batch.messages[0].input_length = 0;
-    for (size_t i = 1; padding->mode == RSA_PKCS1_OAEP_PADDING && i < COUNT; i++) {
+    for (size_t i = 1; padding->mode == RSA_PKCS1_OAEP_PADDING && i < batch_size; i++) {
         batch.messages[i].label = (const uint8_t *)"labels";
-        batch.messages[i].label_length = i;
+        batch.messages[i].label_length = i % FEW;
     }
-    CU_ASSERT_EQUAL(ossl_gpu_rsa_encrypt(gpu, NULL, padding, batch.messages, COUNT), OSSL_GPU_OK);
+    CU_ASSERT_EQUAL(ossl_gpu_rsa_encrypt(gpu, NULL, padding, batch.messages, batch_size),
+                    OSSL_GPU_OK);
     batch.outputs[1][99] ^= 1;
     batch.outputs[2][99] ^= 1;
-    memcpy(sent, batch.outputs, sizeof(sent));
-    for (size_t i = 0; i < COUNT; i++) {
+    memcpy(sent, batch.outputs, batch_size * sizeof(*sent));
+    for (size_t i = 0; i < batch_size; i++) {
         back[i] = batch.messages[i];
         back[i].input = back[i].output;
         back[i].input_length = back[i].output_length;
         back[i].output_length = OG_BATCH_ROOM;
     }
-    ossl_gpu_status status = ossl_gpu_rsa_decrypt(gpu, NULL, padding, back, COUNT);
+    ossl_gpu_status status = ossl_gpu_rsa_decrypt(gpu, NULL, padding, back, batch_size);
     CU_ASSERT_EQUAL(status, back[1].status == OSSL_GPU_OK ? OSSL_GPU_OK : OSSL_GPU_SOME_FAILED);
     CU_ASSERT_EQUAL(ERR_peek_error(), 0);
-    for (size_t i = 0; i < COUNT; i++) {
+    for (size_t i = 0; i < batch_size; i++) {
         bool is_back = back[i].output_length == batch.messages[i].input_length &&
                        memcmp(back[i].output, batch.inputs[i], back[i].output_length) == 0;
         CU_ASSERT_EQUAL(is_back, i != 1 && i != 2);
         expect_openssls_plaintext(padding, &back[i], sent[i]);
     }
-    expect_work(COUNT, COUNT);
+    expect_work(batch_size, batch_size);
     og_test_batch_free(&batch);
 }
 
@@ -290,6 +296,15 @@ int main(void)
         OG_TEST(numbers_are_below_the_modulus), OG_TEST(a_bad_padding_refuses_the_call),
         OG_TEST(a_pss_keys_restrictions_hold),
     };
+    static const struct {
+        const char *name;
+        bool on_device;
+        size_t batch_size;
+    } passes[] = {
+        {"batch_cpu", false, FEW},
+        {"batch_cpu_large", false, MANY},
+        {"batch_device", true, FEW},
+    };
     struct og_test_service service = {0};
     int status = 0;
 
@@ -298,10 +313,12 @@ int main(void)
     keys[0] = og_test_pkey(1024, RSA_F4, 0);
     keys[1] = og_test_pkey(1025, 3, 0);
     keys[2] = og_test_pkey(2048, RSA_F4, 0);
-    for (int side = 0; side < 2; side++) {
-        on_device = side == 1;
+    for (size_t i = 0; i < OG_COUNT(passes); i++) {
+        on_device = passes[i].on_device;
+        batch_size = passes[i].batch_size;
+        memset(seen, 0, sizeof(seen));
         gpu = og_test_context(service.socket, on_device ? "always" : "never");
-        status |= og_test_main(on_device ? "batch_device" : "batch_cpu", tests, OG_COUNT(tests));
+        status |= og_test_main(passes[i].name, tests, OG_COUNT(tests));
         ossl_gpu_close(gpu);
     }
     for (size_t i = 0; i < KEYS; i++)

@@ -13,6 +13,7 @@ enum {
     DIGEST_BYTES = 32,
     ROUNDS = 3,
     CPU_CHECKS = 200,
+    MOST_BITS = 8192,
 };
 
 typedef ossl_gpu_status rsa_call(ossl_gpu *, EVP_PKEY *, const ossl_gpu_rsa_padding *,
@@ -76,7 +77,7 @@ static void measure(const char *action, rsa_call *call, const struct scheme *sch
 }
 
 /* Verification covers them all; this keeps signing and verifying from being wrong together. */
-static void check_some_with_openssl(const struct scheme *scheme)
+static void verify_some_with_openssl(const struct scheme *scheme)
 {
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(key, NULL);
 
@@ -91,15 +92,36 @@ static void check_some_with_openssl(const struct scheme *scheme)
     EVP_PKEY_CTX_free(context);
 }
 
+static void decrypt_some_with_openssl(const struct scheme *scheme)
+{
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(key, NULL);
+    uint8_t plain[MOST_BITS / 8];
+
+    require(EVP_PKEY_decrypt_init(context) > 0 &&
+                EVP_PKEY_CTX_set_rsa_padding(context, scheme->padding.mode) > 0 &&
+                (scheme->padding.digest == NULL ||
+                 EVP_PKEY_CTX_set_rsa_oaep_md(context, EVP_sha256()) > 0),
+            "OpenSSL cannot decrypt");
+    for (size_t i = 0; i < count; i += count / CPU_CHECKS + 1) {
+        size_t length = sizeof(plain);
+        require(EVP_PKEY_decrypt(context, plain, &length, blocks + i * size, size) > 0 &&
+                    length == DIGEST_BYTES &&
+                    memcmp(plain, digests + i * DIGEST_BYTES, length) == 0,
+                "a ciphertext is wrong");
+    }
+    EVP_PKEY_CTX_free(context);
+}
+
 static void run(const struct scheme *scheme)
 {
     if (scheme->signs) {
         measure("sign", ossl_gpu_rsa_sign, scheme);
         measure("verify", ossl_gpu_rsa_verify, scheme);
-        check_some_with_openssl(scheme);
+        verify_some_with_openssl(scheme);
         return;
     }
     measure("encrypt", ossl_gpu_rsa_encrypt, scheme);
+    decrypt_some_with_openssl(scheme);
     measure("decrypt", ossl_gpu_rsa_decrypt, scheme);
     for (size_t i = 0; i < count; i++)
         require(messages[i].output_length == DIGEST_BYTES &&
@@ -113,7 +135,7 @@ int main(int argc, char **argv)
     uint64_t seed = 1;
 
     count = argc > 1 ? strtoul(argv[1], NULL, 10) : 1 << 20;
-    require(argc <= 3 && count > 0 && count <= 1 << 26 && bits >= 1024 && bits <= 8192,
+    require(argc <= 3 && count > 0 && count <= 1 << 26 && bits >= 1024 && bits <= MOST_BITS,
             "the arguments are [MESSAGES [BITS]], and a service must be running");
     key = EVP_PKEY_new();
     EVP_PKEY_assign_RSA(key, og_test_key(bits / 2, bits / 2, OG_PRIME_RANDOM, RSA_F4, 0));

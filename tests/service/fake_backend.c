@@ -88,9 +88,11 @@ static enum og_key_outcome load_key(struct og_backend *backend,
     key->masks[OG_BATCH_RSA_PRIVATE] = numbers->n[0] ^ (numbers->p != NULL ? numbers->p[0] : 0);
     if (!cheap) {
         key->n = BN_lebin2bn(numbers->n, OG_BACKEND_NUMBER_BYTES, NULL);
+        BN_dec2bn(&key->e, "65537");
+    }
+    if (!cheap && numbers->p != NULL) {
         key->p = BN_lebin2bn(numbers->p, OG_BACKEND_NUMBER_BYTES, NULL);
         key->q = BN_lebin2bn(numbers->q, OG_BACKEND_NUMBER_BYTES, NULL);
-        BN_dec2bn(&key->e, "65537");
     }
     og_fake.keys++;
     *loaded = &key->base;

@@ -6,6 +6,7 @@
 #include <openssl/err.h>
 
 #include "client/host/lock.h"
+#include "library/rsa/padding_context.h"
 
 static int copy_unpadded(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int padding)
 {
@@ -28,6 +29,7 @@ struct og_rsa_engine *og_rsa_engine_new(const struct og_settings *settings)
 
     if (engine == NULL)
         return NULL;
+    og_padding_contexts_add_keeper();
     engine->hollow = RSA_meth_dup(RSA_PKCS1_OpenSSL());
     bool made = engine->hollow != NULL && RSA_meth_set_priv_enc(engine->hollow, copy_unpadded) &&
                 RSA_meth_set_bn_mod_exp(engine->hollow, give_one);
@@ -48,7 +50,7 @@ static void free_key(struct og_batch_key *key)
         return;
     for (size_t i = 0; i < OG_CHANNELS; i++)
         og_rsa_key_free(key->offload[i]);
-    RSA_free(key->rejecter);
+    RSA_free(key->hollow);
     RSA_free(key->rsa);
     EVP_PKEY_free(key->pkey);
     free(key);
@@ -64,24 +66,24 @@ void og_rsa_engine_free(struct og_rsa_engine *engine)
     for (size_t i = 0; i < OG_CHANNELS; i++)
         og_client_free(engine->channels[i]);
     RSA_meth_free(engine->hollow);
+    og_padding_contexts_remove_keeper();
     free(engine);
 }
 
-static RSA *make_rejecter(const RSA *rsa, const RSA_METHOD *hollow)
+static RSA *make_hollow_copy(const RSA *rsa, const RSA_METHOD *hollow)
 {
-    RSA *rejecter = RSA_new();
+    RSA *copy = RSA_new();
     BIGNUM *n = BN_dup(RSA_get0_n(rsa)), *e = BN_dup(RSA_get0_e(rsa)), *d = BN_dup(RSA_get0_d(rsa));
 
-    if (rejecter != NULL && d != NULL && RSA_set_method(rejecter, hollow) &&
-        RSA_set0_key(rejecter, n, e, d)) {
+    if (copy != NULL && d != NULL && RSA_set_method(copy, hollow) && RSA_set0_key(copy, n, e, d)) {
         /* It computes nothing that blinding could hide. */
-        RSA_set_flags(rejecter, RSA_FLAG_NO_BLINDING);
-        return rejecter;
+        RSA_set_flags(copy, RSA_FLAG_NO_BLINDING);
+        return copy;
     }
     BN_free(n);
     BN_free(e);
     BN_clear_free(d);
-    RSA_free(rejecter);
+    RSA_free(copy);
     return NULL;
 }
 
@@ -104,8 +106,8 @@ static struct og_batch_key *make_key(const struct og_rsa_engine *engine, EVP_PKE
     key->is_pss_only = EVP_PKEY_is_a(pkey, "RSA-PSS");
     bool made = BN_bn2binpad(RSA_get0_n(rsa), key->modulus, (int)size) > 0;
     if (made && RSA_get0_d(rsa) != NULL) {
-        key->rejecter = make_rejecter(rsa, engine->hollow);
-        made = key->rejecter != NULL;
+        key->hollow = make_hollow_copy(rsa, engine->hollow);
+        made = key->hollow != NULL;
     }
     for (size_t i = 0; made && i < OG_CHANNELS; i++) {
         key->offload[i] = og_rsa_key_new(engine->channels[i], rsa);

@@ -19,9 +19,11 @@ struct og_batch_key {
     size_t references;
     EVP_PKEY *pkey;
     RSA *rsa;
-    /* Has the key's d, but finds every padding bad without exponentiating. NULL if there is no d.
+    /*
+     * Has the key's d, but finds every padding bad without exponentiating. It belongs to no library
+     * context, and so uses the thread's default. NULL if there is no d.
      */
-    RSA *rejecter;
+    RSA *hollow;
     bool is_pss_only;
     size_t size;
     struct og_rsa_key *offload[OG_CHANNELS];

@@ -58,7 +58,7 @@ static bool pad_digest(const struct og_scheme *scheme, const struct og_batch_key
     uint8_t frame[OG_DIGEST_INFO_BYTES];
 
     if (scheme->mode == RSA_PKCS1_PSS_PADDING)
-        return RSA_padding_add_PKCS1_PSS_mgf1(key->rsa, block, content, scheme->hash,
+        return RSA_padding_add_PKCS1_PSS_mgf1(key->hollow, block, content, scheme->hash,
                                               scheme->mgf1_hash, scheme->salt_length) > 0;
     if (scheme->digest != NULL) {
         memcpy(frame, scheme->frame, sizeof(frame));
@@ -121,7 +121,9 @@ ossl_gpu_status og_scheme_encode(const struct og_scheme *scheme, const struct og
                    : OSSL_GPU_REJECTED;
     }
     ERR_set_mark();
+    og_padding_context_enter(scheme->context);
     bool padded = pad(scheme, key, message, block);
+    og_padding_context_leave(scheme->context);
     ERR_pop_to_mark();
     return padded ? OSSL_GPU_OK : OSSL_GPU_BAD_ARGUMENT;
 }
@@ -166,41 +168,41 @@ static uint32_t mask_if_negative(int value)
  * OpenSSL's answer to bad padding depends on d and the ciphertext alone: an error, or from 3.2 on a
  * made-up plaintext. So it is always obtained, and the real plaintext replaces it under a mask.
  */
-static int unpad_pkcs1(const struct og_batch_key *key, const ossl_gpu_rsa_message *message,
-                       const uint8_t *block, uint8_t *plain)
+static int unpad_pkcs1(const struct og_batch_key *key, ossl_gpu_rsa_message *message,
+                       const uint8_t *block)
 {
     const int size = (int)key->size;
-    uint8_t made_up[OG_LARGEST_BLOCK];
+    uint8_t plain[OG_LARGEST_BLOCK], made_up[OG_LARGEST_BLOCK];
 
+    memset(plain, 0, key->size);
     memset(made_up, 0, key->size);
     int made_up_length = RSA_private_decrypt((int)message->input_length, message->input, made_up,
-                                             key->rejecter, RSA_PKCS1_PADDING);
+                                             key->hollow, RSA_PKCS1_PADDING);
     int length = RSA_padding_check_PKCS1_type_2(plain, size, block, size, size);
     uint32_t bad = mask_if_negative(length);
+    length = (int)og_ct_select(bad, (uint32_t)made_up_length, (uint32_t)length);
     for (size_t i = 0; i < key->size; i++)
-        plain[i] = (uint8_t)og_ct_select(bad, made_up[i], plain[i]);
+        message->output[i] =
+            (uint8_t)og_ct_select(mask_if_negative((int)i - length),
+                                  og_ct_select(bad, made_up[i], plain[i]), message->output[i]);
+    explicit_bzero(plain, key->size);
     explicit_bzero(made_up, key->size);
-    return (int)og_ct_select(bad, (uint32_t)made_up_length, (uint32_t)length);
+    return length;
 }
 
+/* Both ways write the plaintext under a mask, and leave the rest of the output as it was. */
 static ossl_gpu_status unpad(const struct og_scheme *scheme, const struct og_batch_key *key,
                              ossl_gpu_rsa_message *message, const uint8_t *block)
 {
     const int size = (int)key->size;
-    uint8_t plain[OG_LARGEST_BLOCK];
-
-    memset(plain, 0, key->size);
     int length = scheme->mode == RSA_PKCS1_PADDING
-                     ? unpad_pkcs1(key, message, block, plain)
-                     : RSA_padding_check_PKCS1_OAEP_mgf1(plain, size, block, size, size,
+                     ? unpad_pkcs1(key, message, block)
+                     : RSA_padding_check_PKCS1_OAEP_mgf1(message->output, size, block, size, size,
                                                          message->label, (int)message->label_length,
                                                          scheme->hash, scheme->mgf1_hash);
     uint32_t bad = mask_if_negative(length);
     size_t keep = 0 - (size_t)(bad & 1);
-    for (size_t i = 0; i < key->size; i++)
-        message->output[i] =
-            (uint8_t)og_ct_select(mask_if_negative((int)i - length), plain[i], message->output[i]);
-    explicit_bzero(plain, key->size);
+
     message->output_length = (message->output_length & keep) | ((size_t)length & ~keep);
     return (ossl_gpu_status)og_ct_select(bad, OSSL_GPU_REJECTED, OSSL_GPU_OK);
 }
@@ -212,10 +214,12 @@ ossl_gpu_status og_scheme_decode(const struct og_scheme *scheme, const struct og
         (scheme->action == OG_DECRYPT && scheme->mode != RSA_NO_PADDING)) {
         ossl_gpu_status status = OSSL_GPU_OK;
         ERR_set_mark();
+        og_padding_context_enter(scheme->context);
         if (scheme->action == OG_DECRYPT)
             status = unpad(scheme, key, message, block);
         else if (!is_signature_of(scheme, key, message, block))
             status = OSSL_GPU_REJECTED;
+        og_padding_context_leave(scheme->context);
         ERR_pop_to_mark();
         return status;
     }

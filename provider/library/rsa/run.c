@@ -21,12 +21,14 @@ static void settle(struct og_run *run, size_t index, ossl_gpu_status status)
     run->routes[index] = SETTLED;
 }
 
-void og_run_begin(struct og_run *run, struct og_rsa_call *call, size_t first, size_t count)
+void og_run_begin(struct og_run *run, struct og_rsa_call *call, const struct og_scheme *scheme,
+                  size_t first, size_t count)
 {
     EVP_PKEY *pkeys[OG_RUN_MESSAGES] = {0};
     bool admitted = false;
 
     run->call = call;
+    run->scheme = scheme;
     run->messages = call->messages + first;
     run->count = count;
     run->connection = NULL;
@@ -47,7 +49,7 @@ void og_run_begin(struct og_run *run, struct og_rsa_call *call, size_t first, si
 static bool choose_routes(struct og_run *run, uint64_t now_ns)
 {
     struct og_client *client = run->call->engine->channels[0];
-    const enum og_operation operation = run->call->scheme.operation;
+    const enum og_operation operation = run->scheme->operation;
     const struct og_readiness link = og_aes_check_link(client, now_ns);
     const struct og_rsa_key *ready_key = NULL;
     bool is_final = true;
@@ -77,7 +79,7 @@ static bool choose_routes(struct og_run *run, uint64_t now_ns)
 /* Needs og_lock. Sends the channel those keys that it lacks. */
 static bool has_keys(const struct og_run *run, size_t channel, uint64_t now_ns)
 {
-    const enum og_operation operation = run->call->scheme.operation;
+    const enum og_operation operation = run->scheme->operation;
     const struct og_link *link = &run->call->engine->channels[channel]->link;
     bool has_all = true;
 
@@ -107,7 +109,7 @@ static bool take_slots(struct og_run *run, struct og_item *items, uint64_t now_n
             continue;
         for (size_t i = 0; i < run->slot_count; i++) {
             const struct og_rsa_key *key = run->keys[run->owners[i]]->offload[channel];
-            items[i] = key->copies[run->call->scheme.operation].item;
+            items[i] = key->copies[run->scheme->operation].item;
         }
         connection->references++;
         run->connection = connection;
@@ -134,7 +136,7 @@ static void prefetch(const struct og_slot *slot, size_t length, bool with_output
 
 static void fill_and_publish(struct og_run *run, const struct og_item *items)
 {
-    const struct og_scheme *scheme = &run->call->scheme;
+    const struct og_scheme *scheme = run->scheme;
     struct og_slot *unused[OG_RUN_MESSAGES];
     size_t filled = 0, unused_count = 0;
 
@@ -172,7 +174,7 @@ static void fill_and_publish(struct og_run *run, const struct og_item *items)
 
 static void compute_on_cpu(struct og_run *run, size_t index)
 {
-    const struct og_scheme *scheme = &run->call->scheme;
+    const struct og_scheme *scheme = run->scheme;
     const struct og_batch_key *key = run->keys[index];
     uint8_t block[OG_LARGEST_BLOCK];
     ossl_gpu_status status = og_scheme_encode(scheme, key, &run->messages[index], block);
@@ -232,7 +234,7 @@ struct og_slot *og_run_unanswered(struct og_run *run)
 /* For a slot that is DONE. True if its answer was good. */
 static bool read_answer(struct og_run *run, size_t index, struct og_slot *slot)
 {
-    const struct og_scheme *scheme = &run->call->scheme;
+    const struct og_scheme *scheme = run->scheme;
     const struct og_batch_key *key = run->keys[index];
     const uint32_t answer = slot->answer;
 
@@ -268,7 +270,7 @@ static void collect(struct og_run *run, enum og_cpu_reason reason)
             og_connection_orphan_slot(run->connection, slot_of(run, i), reason == OG_CPU_DEADLINE,
                                       now_ns);
     }
-    channels[0]->activity.device_operations[run->call->scheme.operation] += good;
+    channels[0]->activity.device_operations[run->scheme->operation] += good;
     for (size_t i = 0; good > 0 && i < OG_CHANNELS; i++)
         if (channels[i]->link.connection == run->connection)
             og_link_note_answer(&channels[i]->link);

@@ -21,6 +21,7 @@ struct og_rsa_call {
 
 struct og_run {
     struct og_rsa_call *call;
+    const struct og_scheme *scheme; /* the call's, or this thread's copy */
     ossl_gpu_rsa_message *messages;
     size_t count;
     struct og_batch_key *keys[OG_RUN_MESSAGES];
@@ -40,7 +41,8 @@ enum og_placement {
     OG_RUN_MUST_WAIT,
 };
 
-void og_run_begin(struct og_run *run, struct og_rsa_call *call, size_t first, size_t count);
+void og_run_begin(struct og_run *run, struct og_rsa_call *call, const struct og_scheme *scheme,
+                  size_t first, size_t count);
 
 /* Never waits for the service. */
 enum og_placement og_run_offer(struct og_run *run);

@@ -1,6 +1,7 @@
 /* Checks a call's padding against its action and its keys. */
 #include "library/rsa/scheme.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include <openssl/err.h>
@@ -111,6 +112,60 @@ void og_scheme_clear(struct og_scheme *scheme)
         og_quick_digest_free(scheme->mgf1_hash);
     EVP_MD_free(scheme->digest);
     EVP_MD_free(scheme->mgf1_digest);
+}
+
+/* A digest that the thread's library context lacks stays the host's. */
+static EVP_MD *fetch_again(EVP_MD *digest)
+{
+    EVP_MD *own = EVP_MD_fetch(NULL, EVP_MD_get0_name(digest), NULL);
+
+    return own != NULL || !EVP_MD_up_ref(digest) ? own : digest;
+}
+
+static bool fill_copy(struct og_scheme *copy, const struct og_scheme *scheme)
+{
+    *copy = *scheme;
+    copy->digest = copy->mgf1_digest = copy->hash = copy->mgf1_hash = NULL;
+    /* v1.5 padding has no zeros, and OpenSSL would draw once more for each. */
+    copy->context = og_padding_context_new(scheme->mode == RSA_PKCS1_PADDING);
+    if (copy->context == NULL || scheme->digest == NULL)
+        return copy->context != NULL;
+    og_padding_context_enter(copy->context);
+    copy->digest = fetch_again(scheme->digest);
+    copy->mgf1_digest = fetch_again(scheme->mgf1_digest);
+    og_padding_context_leave(copy->context);
+    if (copy->digest == NULL || copy->mgf1_digest == NULL)
+        return false;
+    copy->hash = quickest(copy->digest);
+    copy->mgf1_hash = quickest(copy->mgf1_digest);
+    return true;
+}
+
+struct og_scheme *og_scheme_copy_for_thread(const struct og_scheme *scheme)
+{
+    const bool is_encryption = scheme->action == OG_ENCRYPT || scheme->action == OG_DECRYPT;
+    const bool gains =
+        is_encryption ? scheme->mode != RSA_NO_PADDING : scheme->mode == RSA_PKCS1_PSS_PADDING;
+    struct og_scheme *copy = gains ? malloc(sizeof(*copy)) : NULL;
+
+    if (copy == NULL)
+        return NULL;
+    ERR_set_mark();
+    bool is_filled = fill_copy(copy, scheme);
+    ERR_pop_to_mark();
+    if (is_filled)
+        return copy;
+    og_scheme_free_copy(copy);
+    return NULL;
+}
+
+void og_scheme_free_copy(struct og_scheme *copy)
+{
+    if (copy == NULL)
+        return;
+    og_scheme_clear(copy);
+    og_padding_context_free(copy->context);
+    free(copy);
 }
 
 /* OpenSSL refuses each setting that an RSA-PSS key's restrictions forbid. */

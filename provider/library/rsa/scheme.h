@@ -4,6 +4,7 @@
 
 #include "library/include/osslgpu.h"
 #include "library/rsa/key_cache.h"
+#include "library/rsa/padding_context.h"
 
 enum og_action {
     OG_SIGN,
@@ -21,7 +22,8 @@ struct og_scheme {
     enum og_operation operation;
     int mode, salt_length;
     EVP_MD *digest, *mgf1_digest;
-    EVP_MD *hash, *mgf1_hash; /* the same, as padding uses them */
+    EVP_MD *hash, *mgf1_hash;           /* the same, as padding uses them */
+    struct og_padding_context *context; /* NULL but in a thread's copy */
     /* What v1.5 or X9.31 pads: a frame with room for the digest at `digest_offset`. */
     uint8_t frame[OG_DIGEST_INFO_BYTES];
     size_t frame_length, digest_offset, digest_length;
@@ -33,6 +35,13 @@ ossl_gpu_status og_scheme_init(struct og_scheme *scheme, const struct og_rsa_eng
 void og_scheme_clear(struct og_scheme *scheme);
 
 /* The rest leave OpenSSL's error queue as it was. Blocks are as long as the key's modulus. */
+
+/*
+ * A copy with which the calling thread pads without slowing others. NULL on failure, and for a
+ * padding that would gain nothing. That thread frees it, before the original is cleared.
+ */
+struct og_scheme *og_scheme_copy_for_thread(const struct og_scheme *scheme);
+void og_scheme_free_copy(struct og_scheme *copy);
 
 bool og_scheme_admits(const struct og_scheme *scheme, const struct og_batch_key *key);
 

@@ -34,6 +34,7 @@ enum {
     /* With this many in flight, a nap loses nothing and spares the service a system call. */
     RUNS_THAT_COVER_A_NAP = 8,
     KEYS_SAMPLED = 16,
+    MESSAGES_WORTH_A_COPY = 256,
     PATIENCE_FACTOR = 4,
 };
 
@@ -49,6 +50,7 @@ struct team {
 
 struct worker {
     struct team *team;
+    const struct og_scheme *scheme;
     bool leads;
     bool device_takes_runs;
     bool holds_run; /* the one after the last in flight is begun and not yet placed */
@@ -81,8 +83,9 @@ static void recruit(struct team *team, uint64_t message_ns)
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
 }
 
-static bool claim(struct team *team, struct og_run *run, bool for_device)
+static bool claim(const struct worker *worker, struct og_run *run, bool for_device)
 {
+    struct team *team = worker->team;
     size_t wanted =
         for_device ? OG_RUN_MESSAGES : og_clamp(CPU_RUN_NS / team->cpu_ns, 1, OG_RUN_MESSAGES);
     size_t first = team->claimed < team->call->count ? atomic_fetch_add(&team->claimed, wanted)
@@ -90,7 +93,7 @@ static bool claim(struct team *team, struct og_run *run, bool for_device)
 
     if (first >= team->call->count)
         return false;
-    og_run_begin(run, team->call, first, og_min(wanted, team->call->count - first));
+    og_run_begin(run, team->call, worker->scheme, first, og_min(wanted, team->call->count - first));
     return true;
 }
 
@@ -128,7 +131,7 @@ static bool place_next(struct worker *worker)
     struct team *team = worker->team;
     struct og_run *run = run_at(worker, worker->in_flight);
 
-    if (!worker->holds_run && !(has_room(worker) && claim(team, run, worker->device_takes_runs)))
+    if (!worker->holds_run && !(has_room(worker) && claim(worker, run, worker->device_takes_runs)))
         return false;
     enum og_placement placement = og_run_offer(run);
     worker->holds_run = placement == OG_RUN_MUST_WAIT;
@@ -156,12 +159,12 @@ static void end_oldest(struct worker *worker, enum og_cpu_reason reason)
         worker->device_takes_runs = false;
 }
 
-static bool lend_cpu(struct team *team)
+static bool lend_cpu(const struct worker *worker)
 {
     struct og_run run;
 
-    if (team->call->engine->channels[0]->settings.offload != OG_OFFLOAD_AUTO ||
-        !claim(team, &run, false))
+    if (worker->team->call->engine->channels[0]->settings.offload != OG_OFFLOAD_AUTO ||
+        !claim(worker, &run, false))
         return false;
     og_run_end(&run, OG_CPU_QUICKER);
     return true;
@@ -181,7 +184,7 @@ static void await_oldest(struct worker *worker, struct og_slot *slot)
             og_aes_check_hope(run->connection, since_ns + patience_ns, now_ns);
         if (reason != OG_NO_REASON)
             end_oldest(worker, reason);
-        if (reason != OG_NO_REASON || lend_cpu(worker->team))
+        if (reason != OG_NO_REASON || lend_cpu(worker))
             return;
     } else if (worker->in_flight >= RUNS_THAT_COVER_A_NAP) {
         og_nap(NAP_NS);
@@ -195,8 +198,12 @@ static void work(struct team *team, bool leads)
     struct og_run few[FEWEST_RUNS];
     size_t capacity = og_min(team->call->count / OG_RUN_MESSAGES + FEWEST_RUNS, ALL_RUNS);
     struct og_run *many = capacity > FEWEST_RUNS ? malloc(capacity * sizeof(*many)) : NULL;
+    struct og_scheme *copy = team->call->count >= MESSAGES_WORTH_A_COPY
+                                 ? og_scheme_copy_for_thread(&team->call->scheme)
+                                 : NULL;
     struct worker worker = {
         .team = team,
+        .scheme = copy != NULL ? copy : &team->call->scheme,
         .leads = leads,
         .capacity = many != NULL ? capacity : FEWEST_RUNS,
         .runs = many != NULL ? many : few,
@@ -215,6 +222,7 @@ static void work(struct team *team, bool leads)
         else
             break;
     }
+    og_scheme_free_copy(copy);
     free(many);
     team->call->engine->busy_threads--;
 }

@@ -54,6 +54,11 @@ struct og_aes_batch {
     size_t capacity;
     size_t max_bytes;
     struct og_aes_job *jobs;
+    /*
+     * Once the batch is done: whether a second computation agreed. If not, every destination holds
+     * anything, so work in place only on data that exists elsewhere too.
+     */
+    enum og_verdict verdict;
 };
 
 struct og_aes_calls {

@@ -52,10 +52,11 @@ struct og_device_key {
     unsigned size_class[OG_BATCH_KINDS];
 };
 
+/* Every result is checked on the device. */
 enum og_verdict {
     OG_VERDICT_NONE,
     OG_VERDICT_GOOD,
-    OG_VERDICT_CHECK_FAILED, /* the output is all zeros */
+    OG_VERDICT_CHECK_FAILED, /* an RSA output is all zeros */
 };
 
 /*

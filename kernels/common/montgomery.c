@@ -34,14 +34,14 @@ static void double_in_place(uint32_t *value, const uint32_t *modulus, size_t wor
     reduce_once(value, scratch, carry, modulus, words);
 }
 
-/* value = value^2 / R. */
-static void square_in_place(uint32_t *value, const uint32_t *modulus, size_t words,
-                            uint32_t *scratch)
+/* value = value * other / R. They may be the same. */
+static void multiply_in_place(uint32_t *value, const uint32_t *other, const uint32_t *modulus,
+                              size_t words, uint32_t *scratch)
 {
     uint32_t factor = og_montgomery_factor(modulus[0]);
     uint64_t overflow = 0;
 
-    og_ct_multiply(scratch, value, words, value, words);
+    og_ct_multiply(scratch, value, words, other, words);
     for (size_t i = 0; i < words; i++) {
         uint32_t multiple = scratch[i] * factor;
         uint64_t carry = 0;
@@ -68,6 +68,21 @@ void og_montgomery_radix_squared(uint32_t *square, const uint32_t *modulus, size
     for (size_t power = 32 * (used_words - 1); power < 33 * words; power++)
         double_in_place(square, modulus, words, scratch);
     for (int i = 0; i < 5; i++)
-        square_in_place(square, modulus, words, scratch);
+        multiply_in_place(square, square, modulus, words, scratch);
     explicit_bzero(scratch, sizeof(scratch));
+}
+
+void og_montgomery_radix_power(uint32_t *power, const uint32_t *square, const uint32_t *modulus,
+                               size_t words, uint64_t exponent)
+{
+    uint32_t scratch[2 * OG_KEY_WORDS] = {0};
+
+    /* In Montgomery form, R^2 stands for R, and R^exponent for R^(exponent - 1). */
+    const uint64_t steps = exponent - 1;
+    memcpy(power, square, words * sizeof(*power));
+    for (int bit = 62 - __builtin_clzll(steps); bit >= 0; bit--) {
+        multiply_in_place(power, power, modulus, words, scratch);
+        if (steps >> bit & 1)
+            multiply_in_place(power, square, modulus, words, scratch);
+    }
 }

@@ -22,6 +22,10 @@ uint32_t og_montgomery_factor(uint32_t lowest_word);
 void og_montgomery_radix_squared(uint32_t *square, const uint32_t *modulus, size_t words,
                                  size_t used_words);
 
+/* R^exponent mod modulus, given R^2. The exponent is at least 2. All of this is public. */
+void og_montgomery_radix_power(uint32_t *power, const uint32_t *square, const uint32_t *modulus,
+                               size_t words, uint64_t exponent);
+
 #ifdef __cplusplus
 }
 #endif

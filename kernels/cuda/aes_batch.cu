@@ -1,4 +1,4 @@
-#include "kernels/cuda/aes_kernels.cuh"
+#include "kernels/cuda/aes_batch_kernel.cuh"
 
 const void *og::cuda::aes::batch_entry()
 {

@@ -7,6 +7,7 @@
 #define OG_CUDA_AES_CIPHER_CUH
 
 #include "kernels/common/aes_sbox.h"
+#include "kernels/common/fault_sites.h"
 #include "kernels/cuda/device_ops.cuh"
 
 namespace og::cuda::aes {
@@ -76,6 +77,14 @@ u32 add_rows(u32 base, u32 word)
 }
 #endif
 
+// One-to-one in each argument, so a single wrong value always changes a digest. It is not linear,
+// so the like errors of a stuck bit do not cancel.
+OG_DEVICE u64 absorb(u64 digest, u64 value)
+{
+    const u64 mixed = (digest + value) * 0x9e3779b97f4a7c15;
+    return mixed ^ mixed >> 32;
+}
+
 // A barrier must follow.
 OG_DEVICE void fill_tables()
 {
@@ -114,8 +123,9 @@ class Cipher {
             keys_[i] = opaque(swap_halves(keys_[i]));
     }
 
-    // All threads call this, each for every kThreads-th block. The length is below 2^31.
-    OG_DEVICE void apply(const Span &span) const
+    // All threads call this, each for every kThreads-th block. The length is below 2^31. Without a
+    // destination nothing is written. Returns the digest, with this thread's keystream absorbed.
+    OG_DEVICE u64 apply(const Span &span, u64 digest = 0) const
     {
         const u32 length = static_cast<u32>(span.length);
         const uintptr_t addresses = reinterpret_cast<uintptr_t>(span.source) |
@@ -126,20 +136,31 @@ class Cipher {
         OG_NO_UNROLL
         for (u32 at = thread_index() * kBlockBytes; at < length; at += kSweepBytes) {
             const bool whole = at + kBlockBytes <= aligned_length;
-            Words4 data = {};
+            Words4 input = {};
             if (whole && span.source != nullptr)
-                data = *reinterpret_cast<const Words4 *>(span.source + at);
+                input = *reinterpret_cast<const Words4 *>(span.source + at);
 
             const u32 low = static_cast<u32>(span.counter.low) + at / kBlockBytes;
             if (at < kSweepBytes || (low & 0xff00) == 0)
                 opening = open(span.counter + at / kBlockBytes);
-            finish(data, resume(opening, low));
+            Words4 state = resume(opening, low);
+            OG_FAULT_SITE(OG_SITE_AES_ROUND, span.counter.low + at / kBlockBytes, state.word[0]);
+            Words4 output = input;
+            finish(output, state);
 
-            if (whole)
-                *reinterpret_cast<Words4 *>(span.destination + at) = data;
-            else
-                apply_bytewise(span, at, data);
+            if (!whole && span.source != nullptr)
+                add_bytewise(span, at, input, output);
+            if (span.destination != nullptr) {
+                OG_FAULT_SITE(OG_SITE_AES_OUTPUT, span.counter.low + at / kBlockBytes,
+                              output.word[0]);
+                if (whole)
+                    *reinterpret_cast<Words4 *>(span.destination + at) = output;
+                else
+                    write_bytewise(span, at, output);
+            }
+            digest = absorb_difference(digest, input, output);
         }
+        return digest;
     }
 
   private:
@@ -224,17 +245,39 @@ class Cipher {
                             keys_[4 * kRounds + i];
     }
 
-    OG_DEVICE static void apply_bytewise(const Span &span, u32 at, Words4 keystream)
+    // Reads the input, and XORs it into the output.
+    OG_DEVICE static void add_bytewise(const Span &span, u32 at, Words4 &input, Words4 &output)
     {
         const u32 count = static_cast<u32>(span.length) - at;
         OG_UNROLL
         for (unsigned i = 0; i < kBlockBytes; i++)
-            if (i < count && span.source != nullptr)
-                keystream.word[i / 4] ^= static_cast<u32>(span.source[at + i]) << 8 * (i % 4);
+            if (i < count)
+                input.word[i / 4] |= static_cast<u32>(span.source[at + i]) << 8 * (i % 4);
+        OG_UNROLL
+        for (unsigned i = 0; i < 4; i++)
+            output.word[i] ^= input.word[i];
+    }
+
+    OG_DEVICE static void write_bytewise(const Span &span, u32 at, const Words4 &output)
+    {
+        const u32 count = static_cast<u32>(span.length) - at;
         OG_UNROLL
         for (unsigned i = 0; i < kBlockBytes; i++)
             if (i < count)
-                span.destination[at + i] = static_cast<u8>(keystream.word[i / 4] >> 8 * (i % 4));
+                span.destination[at + i] = static_cast<u8>(output.word[i / 4] >> 8 * (i % 4));
+    }
+
+    // The keystream is taken back out of the very words that were written. That XOR is spelt as a
+    // sum, or the compiler would cancel it against the first one.
+    OG_DEVICE static u64 absorb_difference(u64 digest, const Words4 &input, const Words4 &output)
+    {
+        u32 keystream[4];
+        OG_UNROLL
+        for (unsigned i = 0; i < 4; i++)
+            keystream[i] =
+                output.word[i] + input.word[i] - 2 * opaque(output.word[i] & input.word[i]);
+        digest = absorb(digest, u64{keystream[1]} << 32 | keystream[0]);
+        return absorb(digest, u64{keystream[3]} << 32 | keystream[2]);
     }
 
     u32 bank_; // in bytes

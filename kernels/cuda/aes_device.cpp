@@ -8,8 +8,9 @@ namespace og::cuda {
 namespace {
 
 using aes::BatchKernel;
+using aes::Progress;
 
-static_assert(AesSlot::kMostBlocks <= BatchKernel::kMostBlocks);
+static_assert(AesSlot::kMostShares <= BatchKernel::kMostShares);
 
 // Launches wait while the driver pins or unpins, so it gets a little at a time.
 constexpr size_t kChunkBytes = size_t{4} << 20;
@@ -58,9 +59,11 @@ AesMemory::AesMemory(void *start, size_t length) : og_aes_memory{static_cast<u8 
 }
 
 AesSlot::AesSlot()
-    : og_aes_batch{kMostJobs, kMostBytes, nullptr}, stream_(new_stream()),
+    : og_aes_batch{kMostJobs, kMostBytes, nullptr, OG_VERDICT_NONE}, stream_(new_stream()),
       pieces_(pinned_array<aes::Piece>(kMostPieces)),
-      flags_(pinned_array<u32>(BatchKernel::kMostBlocks))
+      reports_(pinned_array<aes::ShareReports>(BatchKernel::kMostShares)),
+      seats_(device_copy(std::vector<u32>(BatchKernel::kSeatWords))),
+      kernel_(seats_.get(), reports_.get())
 {
     jobs = jobs_.data();
     require(cudaFuncSetAttribute(aes::batch_entry(), cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -82,11 +85,13 @@ void AesSlot::launch(size_t count)
                             on_device(job.destination, job.destination_offset), job.length};
     }
 
-    BatchKernel kernel = {};
-    kernel.flags = flags_.get();
-    blocks_ = kernel.divide(pieces_.get(), streams_.data(), count, kMostBlocks);
-    flags_seen_ = 0;
+    kernel_.divide(pieces_.get(), streams_.data(), count, kMostShares);
     state = OG_BATCH_RUNNING;
+    start_kernel();
+}
+
+void AesSlot::start_kernel()
+{
     watch_.restart(std::chrono::steady_clock::now());
 
     // These few short blocks go ahead of the waves that bulk RSA keeps queued.
@@ -94,8 +99,9 @@ void AesSlot::launch(size_t count)
     priority.id = cudaLaunchAttributePriority;
     priority.val.priority = urgent_priority_;
     const cudaLaunchConfig_t config = {
-        dim3(blocks_), dim3(aes::kThreads), BatchKernel::kSharedBytes, stream_.get(), &priority, 1};
-    void *argument = &kernel;
+        dim3(kernel_.blocks()), dim3(aes::kThreads), BatchKernel::kSharedBytes,
+        stream_.get(),          &priority,           1};
+    void *argument = &kernel_;
     require(cudaLaunchKernelExC(&config, aes::batch_entry(), &argument), "launching a batch");
 }
 
@@ -103,25 +109,30 @@ void AesSlot::poll()
 {
     if (state != OG_BATCH_RUNNING)
         return;
-    const bool done = watch_.is_done(stream_.get(), std::chrono::steady_clock::now(), [this] {
-        // Acquire: pairs with the kernel's fence before each flag.
-        while (flags_seen_ < blocks_ &&
-               __atomic_load_n(&flags_[flags_seen_], __ATOMIC_ACQUIRE) != 0)
-            flags_seen_++;
-        return flags_seen_ == blocks_;
+    Progress progress = Progress::running;
+    const bool stopped = watch_.is_done(stream_.get(), std::chrono::steady_clock::now(), [&] {
+        progress = kernel_.progress();
+        return progress != Progress::running;
     });
-    if (done)
+    if (!stopped)
+        return;
+    if (progress != Progress::unchecked) {
+        verdict = progress == Progress::agreed ? OG_VERDICT_GOOD : OG_VERDICT_CHECK_FAILED;
         state = OG_BATCH_DONE;
+    } else if (cudaStreamQuery(stream_.get()) == cudaSuccess) {
+        // If checkers have reported since, this launch finds no seat and ends.
+        start_kernel();
+    }
 }
 
 void AesSlot::wipe()
 {
     explicit_bzero(jobs_.data(), sizeof(jobs_));
     explicit_bzero(streams_.data(), count_ * sizeof(aes::Piece));
-    explicit_bzero(pieces_.get(), (count_ + blocks_) * sizeof(aes::Piece));
-    std::fill_n(flags_.get(), blocks_, 0);
+    explicit_bzero(pieces_.get(), (count_ + kMostShares) * sizeof(aes::Piece));
+    explicit_bzero(reports_.get(), kMostShares * sizeof(aes::ShareReports));
+    verdict = OG_VERDICT_NONE;
     count_ = 0;
-    blocks_ = 0;
 }
 
 } // namespace og::cuda

@@ -6,7 +6,7 @@
 #include <atomic>
 
 #include "kernels/aes_backend.h"
-#include "kernels/cuda/aes_kernels.cuh"
+#include "kernels/cuda/aes_batch_kernel.cuh"
 #include "kernels/cuda/resources.h"
 
 namespace og::cuda {
@@ -30,7 +30,7 @@ class AesSlot : public og_aes_batch {
     // occupies, and the time for which it keeps them.
     static constexpr size_t kMostJobs = 256;
     static constexpr size_t kMostBytes = size_t{4} << 20;
-    static constexpr unsigned kMostBlocks = 24;
+    static constexpr unsigned kMostShares = 24;
 
     AesSlot();
 
@@ -43,7 +43,9 @@ class AesSlot : public og_aes_batch {
     og_batch_state state = OG_BATCH_DONE;
 
   private:
-    static constexpr size_t kMostPieces = kMostJobs + aes::BatchKernel::kMostBlocks;
+    static constexpr size_t kMostPieces = kMostJobs + kMostShares;
+
+    void start_kernel();
 
     Stream stream_;
     StreamWatch watch_;
@@ -51,10 +53,10 @@ class AesSlot : public og_aes_batch {
     std::array<og_aes_job, kMostJobs> jobs_ = {};
     std::array<aes::Piece, kMostJobs> streams_ = {};
     PinnedArray<aes::Piece> pieces_;
-    PinnedArray<u32> flags_;
+    PinnedArray<aes::ShareReports> reports_;
+    DeviceArray<u32> seats_;
+    aes::BatchKernel kernel_;
     size_t count_ = 0;
-    unsigned blocks_ = 0;
-    unsigned flags_seen_ = 0;
 };
 
 } // namespace og::cuda

@@ -102,9 +102,9 @@ OG_DEVICE void atomic_or(u32 *word, u32 bits)
 }
 
 // Returns what the word held.
-OG_DEVICE u64 compare_and_swap(u64 *word, u64 expected, u64 desired)
+OG_DEVICE u32 compare_and_swap(u32 *word, u32 expected, u32 desired)
 {
-    return atomicCAS(reinterpret_cast<unsigned long long *>(word), expected, desired);
+    return atomicCAS(word, expected, desired);
 }
 
 // From global or host memory itself, whatever a register or a cache holds.
@@ -193,9 +193,9 @@ u32 ballot(bool vote);
 void atomic_or(u32 *word, u32 bits);
 u32 permute_bytes(u32 low, u32 high, u32 selector);
 
-inline u64 compare_and_swap(u64 *word, u64 expected, u64 desired)
+inline u32 compare_and_swap(u32 *word, u32 expected, u32 desired)
 {
-    const u64 held = *word;
+    const u32 held = *word;
     if (held == expected)
         *word = desired;
     return held;

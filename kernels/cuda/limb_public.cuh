@@ -1,10 +1,15 @@
 // The RSA public operation: its size classes, key image and kernel body. Keys and the count are
 // public; operands and results are not.
+//
+// Each result y is checked by (x / R)^e * R^e = y, with R^e from the host. That is a second
+// exponentiation in which no intermediate value recurs, so a unit that always errs in the same way
+// does not pass it, and nor does a damaged key image, as they would a mere repetition.
 #ifndef OG_CUDA_LIMB_PUBLIC_CUH
 #define OG_CUDA_LIMB_PUBLIC_CUH
 
 #include <cstring>
 
+#include "kernels/common/fault_sites.h"
 #include "kernels/common/montgomery.h"
 #include "kernels/common/rsa_key.h"
 #include "kernels/cuda/limb_montgomery.cuh"
@@ -23,7 +28,7 @@ struct PublicShape {
 constexpr PublicShape kPublicShapes[] = {{4, 8}, {8, 8}, {8, 12}, {16, 8}, {16, 12}, {32, 8}};
 constexpr unsigned kPublicBlockThreads = 128;
 
-// The modulus and R^2 modulo it follow, each as long as the class.
+// The modulus follows, and then R^2 and R^e modulo it, each as long as the class.
 struct alignas(16) PublicKeyHead {
     u64 e;
     u32 factor;
@@ -31,7 +36,7 @@ struct alignas(16) PublicKeyHead {
 
 inline size_t public_image_bytes(size_t words)
 {
-    return sizeof(PublicKeyHead) + 2 * words * sizeof(u32);
+    return sizeof(PublicKeyHead) + 3 * words * sizeof(u32);
 }
 
 inline void fill_public_image(size_t words, const og_rsa_words &key, void *image)
@@ -43,6 +48,7 @@ inline void fill_public_image(size_t words, const og_rsa_words &key, void *image
     head->factor = og_montgomery_factor(key.n[0]);
     std::memcpy(modulus, key.n, words * sizeof(u32));
     og_montgomery_radix_squared(modulus + words, key.n, words, key.modulus_words);
+    og_montgomery_radix_power(modulus + 2 * words, modulus + words, key.n, words, key.e);
 }
 
 // Warps work alone, each on a run of operands. Those cross the bus in whole lines, and change to
@@ -70,17 +76,40 @@ class PublicKernel {
 
         // A group with no operand works on zero, under the key of the run's last operand.
         const unsigned group = lane() / kLanes;
-        const auto *key = static_cast<const PublicKeyHead *>(
-            keys[first + (group < present ? group : present - 1)]);
+        const void *const volatile *key = &keys[first + (group < present ? group : present - 1)];
         const size_t start = size_t{first} * kOperandQuads;
-        const Number x = read_operand(reinterpret_cast<const Words4 *>(input) + start, present);
-        write_result(power(x, key), reinterpret_cast<Words4 *>(output) + start, present);
+        const Words4 *operands = reinterpret_cast<const Words4 *>(input) + start;
+        Words4 *results = reinterpret_cast<Words4 *>(output) + start;
+
+        // The check reads the key's address, the operand and the result from the host's memory.
+        bool good = true;
+        OG_NO_UNROLL
+        for (unsigned pass = 0; pass < 2; pass++) {
+            const bool checking = pass == 1;
+            const auto *image = static_cast<const PublicKeyHead *>(*key);
+            Number y = power(read_number(operands, present), image, checking, good);
+            if (checking) {
+                good &= are_equal(y, read_number(results, present));
+            } else {
+                OG_FAULT_SITE(OG_SITE_RSA_OUTPUT, image->e, y.word[0]);
+                write_result(y, results, present);
+                sync_warp();
+            }
+        }
+        if (!good && group < present) {
+            OG_UNROLL
+            for (unsigned i = 0; i < kLaneQuads; i++)
+                results[lane() * kLaneQuads + i] = Words4{};
+        }
 
         // The host takes a verdict to mean that its output is there and its key is free.
+        const u32 good_lanes = ballot(good);
         sync_warp();
         fence_host();
         if (lane() < present)
-            verdicts[first + lane()] = OG_VERDICT_GOOD;
+            verdicts[first + lane()] = (good_lanes >> lane() * kLanes & 1) != 0
+                                           ? OG_VERDICT_GOOD
+                                           : OG_VERDICT_CHECK_FAILED;
     }
 
   private:
@@ -104,14 +133,15 @@ class PublicKernel {
         return warp_staging()[(lane() ^ (kLanes - 1)) * kLaneQuads + kLaneQuads - 1 - quad];
     }
 
-    static OG_DEVICE Number read_operand(const Words4 *run_start, unsigned present)
+    // Leaves shared memory wiped.
+    static OG_DEVICE Number read_number(const Words4 *run_start, unsigned present)
     {
         OG_UNROLL
         for (unsigned i = 0; i < kLaneQuads; i++) {
             const unsigned index = i * kWarp + lane();
             Words4 quad = {};
             if (index < present * kOperandQuads)
-                quad = run_start[index];
+                quad = load_afresh(run_start + index);
             warp_staging()[index] = quad;
         }
         sync_warp();
@@ -120,10 +150,12 @@ class PublicKernel {
         OG_UNROLL
         for (unsigned i = 0; i < kLaneQuads; i++) {
             const Words4 quad = staged_quad(i);
+            staged_quad(i) = Words4{};
             OG_UNROLL
             for (unsigned j = 0; j < 4; j++)
                 x.word[4 * i + j] = swap_bytes(quad.word[3 - j]);
         }
+        sync_warp();
         return x;
     }
 
@@ -178,11 +210,29 @@ class PublicKernel {
             value.word[i] = select(mask, product.word[i], value.word[i]);
     }
 
-    static OG_DEVICE Number power(const Number &x, const PublicKeyHead *key)
+    // Across the group.
+    static OG_DEVICE bool are_equal(const Number &a, const Number &b)
+    {
+        u32 difference = 0;
+        OG_UNROLL
+        for (unsigned i = 0; i < kWords; i++)
+            difference |= a.word[i] ^ b.word[i];
+        const u32 own_lanes = ~0U >> (kWarp - kLanes) << lane() / kLanes * kLanes;
+        return (ballot(difference != 0) & own_lanes) == 0;
+    }
+
+    // x^e, as (x * R)^(e - 1) * x, or when checking as x^(e - 1) * (x * R^(e - 1)), where each
+    // product also divides by R.
+    static OG_DEVICE Number power(const Number &x, const PublicKeyHead *key, bool checking,
+                                  bool &good)
     {
         const u64 e = key->e;
         const Ring ring(key_number(key, 0), key->factor);
-        const Number base = ring.multiply(x, key_number(key, 1));
+        const Number scaled = ring.multiply(x, key_number(key, checking ? 2 : 1));
+        // Products that are always zero, as under a wiped key image, would pass the check.
+        good &= are_equal(scaled, Number{}) == are_equal(x, Number{});
+        const Number base = checking ? x : scaled;
+        const Number last = checking ? scaled : x;
 
         unsigned top_bit = 1;
         while (ballot(e >> top_bit > 1) != 0)
@@ -195,8 +245,9 @@ class PublicKernel {
             multiply_if(started, ring, value, value);
             multiply_if(started && bit > 0 && (e >> bit & 1) != 0, ring, value, base);
         }
-        // e is odd, and taking the last factor in plain form also leaves Montgomery form.
-        return ring.multiply(value, x);
+        OG_FAULT_SITE(OG_SITE_RSA_PRODUCT, e, value.word[0]);
+        // e is odd.
+        return ring.multiply(value, last);
     }
 };
 

@@ -1,4 +1,4 @@
-/* RSA public operations on CUDA: x^e mod n, with a key for each operand. */
+/* RSA public operations on CUDA: x^e mod n, checked, with a key for each operand. */
 #ifndef OG_KERNELS_CUDA_RSA_PUBLIC_H
 #define OG_KERNELS_CUDA_RSA_PUBLIC_H
 

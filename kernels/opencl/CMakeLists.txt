@@ -6,7 +6,8 @@ endif()
 
 # The kernels' source is embedded as one array of bytes, in this order.
 set(kernel_files
-    layout.h chacha.cl number.cl solo.cl team.cl power.cl rsa.cl ../common/aes_sbox.h aes.cl)
+    layout.h ../common/fault_sites.h chacha.cl number.cl solo.cl team.cl power.cl rsa.cl
+    ../common/aes_sbox.h aes.cl)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_files})
 set(kernel_bytes "")
 foreach(name IN LISTS kernel_files)

@@ -105,14 +105,37 @@ static void load_counters(union aes_state *state, __global const struct og_cl_ae
     }
 }
 
+static uint4 keystream_block(const union aes_state *state, uint word, uint block)
+{
+    return transpose_bytes((uint4)(state->words[0][block][word], state->words[1][block][word],
+                                   state->words[2][block][word], state->words[3][block][word]));
+}
+
 static void apply_keystream(const union aes_state *state, __global uint4 *blocks)
 {
     for (uint word = 0; word < SLICE_WORDS; word++)
 #pragma unroll
         for (uint block = 0; block < 8; block++)
-            blocks[8 * word + block] ^= transpose_bytes(
-                (uint4)(state->words[0][block][word], state->words[1][block][word],
-                        state->words[2][block][word], state->words[3][block][word]));
+            blocks[8 * word + block] ^= keystream_block(state, word, block);
+}
+
+/* Only the answer is public. */
+static bool is_applied(const union aes_state *state, __global const uint4 *inputs,
+                       __global const uint4 *outputs)
+{
+    uint4 wrong = 0;
+
+    for (uint word = 0; word < SLICE_WORDS; word++)
+#pragma unroll
+        for (uint block = 0; block < 8; block++)
+            wrong |= inputs[8 * word + block] ^ outputs[8 * word + block] ^
+                     keystream_block(state, word, block);
+    return (wrong.s0 | wrong.s1 | wrong.s2 | wrong.s3) == 0;
+}
+
+static __global uint4 *blocks_of(__global struct og_cl_aes_launch *head, uint item)
+{
+    return (__global uint4 *)(head + 1) + item * ITEM_BLOCKS;
 }
 
 static __global struct og_cl_aes_job *job_of(__global struct og_cl_aes_launch *head, uint item)
@@ -125,18 +148,28 @@ static __global struct og_cl_aes_job *job_of(__global struct og_cl_aes_launch *h
     return &head->jobs[index];
 }
 
-__kernel void aes_ctr(__global struct og_cl_aes_launch *head)
+/*
+ * With an offset of 0, this encrypts. Otherwise it checks that result, from the copy of the launch
+ * at that offset. OpenCL gives no choice of compute unit, so another work-group has to do.
+ */
+__kernel void aes_ctr(__global uchar *memory, uint copy_offset)
 {
-    const uint item = get_global_id(0);
+    __global struct og_cl_aes_launch *first = (__global struct og_cl_aes_launch *)memory;
+    __global struct og_cl_aes_launch *head =
+        (__global struct og_cl_aes_launch *)(memory + copy_offset);
+    const bool checking = copy_offset != 0;
+    const uint item = (uint)get_global_id(0) - (checking ? OG_CL_AES_CHECK_SHIFT : 0);
     if (item >= head->items)
         return;
 
     __global struct og_cl_aes_job *job = job_of(head, item);
+    const ulong first_block = (item - job->first_item) * ITEM_BLOCKS;
     union aes_state state;
 
-    load_counters(&state, job, (item - job->first_item) * ITEM_BLOCKS);
+    load_counters(&state, job, first_block);
     transpose_rows(&state);
     add_round_key(state.slices, job->round_keys);
+    OG_FAULT_SITE(OG_SITE_AES_ROUND, job->counter_low + first_block, state.words[0][0][0]);
 #pragma unroll 1
     for (uint round = 1; round < OG_CL_AES_ROUND_KEYS; round++) {
         substitute_and_shift(state.slices);
@@ -145,7 +178,13 @@ __kernel void aes_ctr(__global struct og_cl_aes_launch *head)
         add_round_key(state.slices, job->round_keys + 4 * round);
     }
     transpose_rows(&state);
-    apply_keystream(&state, (__global uint4 *)(head + 1) + item * ITEM_BLOCKS);
-    if (item == job->first_item)
-        job->answered = 1;
+
+    if (checking) {
+        const bool agrees = is_applied(&state, blocks_of(head, item), blocks_of(first, item));
+        atomic_inc(agrees ? &head->agreed : &head->disagreed);
+    } else {
+        apply_keystream(&state, blocks_of(head, item));
+        OG_FAULT_SITE(OG_SITE_AES_OUTPUT, job->counter_low + first_block,
+                      blocks_of(head, item)->s0);
+    }
 }

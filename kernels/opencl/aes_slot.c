@@ -32,19 +32,30 @@ void og_cl_aes_describe(struct og_cl_aes_job *staged, const struct og_aes_job *j
     og_aes_expand_key(staged->round_keys, job->key);
 }
 
+bool og_cl_aes_choose_pass(struct og_cl_queue *queue, cl_uint copy_offset)
+{
+    const struct og_cl_device *device = queue->device;
+
+    return og_cl_succeeded(device->cl.SetKernelArg(device->kernels[OG_CL_AES_CTR], 1,
+                                                   sizeof(copy_offset), &copy_offset),
+                           "starting a kernel", queue->failure);
+}
+
 bool og_cl_aes_slot_open(struct og_cl_aes_slot *slot, const struct og_cl_device *device)
 {
     /* The smallest allowed, because the launching thread copies these bytes itself. */
-    slot->batch = (struct og_aes_batch){OG_CL_AES_JOBS, OG_AES_MIN_BATCH_BYTES, slot->jobs};
+    slot->batch =
+        (struct og_aes_batch){OG_CL_AES_JOBS, OG_AES_MIN_BATCH_BYTES, slot->jobs, OG_VERDICT_NONE};
     slot->item_bytes = og_cl_aes_item_bytes(device);
 
     /* Each job may end in a partly used item. */
     size_t most_items = slot->batch.max_bytes / slot->item_bytes + OG_CL_AES_JOBS;
     size_t bytes = item_offset(slot, most_items);
-    if (!og_cl_queue_open(&slot->queue, device, bytes, bytes))
+    if (!og_cl_queue_open(&slot->queue, device, bytes, 2 * bytes))
         return false;
     memset(slot->queue.staging, 0, bytes);
-    return og_cl_queue_warm_up(&slot->queue, OG_CL_AES_CTR, most_items);
+    return og_cl_aes_choose_pass(&slot->queue, 0) &&
+           og_cl_queue_warm_up(&slot->queue, OG_CL_AES_CTR, most_items + OG_CL_AES_CHECK_SHIFT);
 }
 
 static void stage(struct og_cl_aes_slot *slot, const struct og_aes_job *job)
@@ -81,28 +92,43 @@ void og_cl_aes_slot_launch(struct og_cl_aes_slot *slot, size_t count)
     slot->count = count;
     slot->used_bytes = item_offset(slot, head->items);
 
-    size_t items = head->items;
-    bool queued = og_cl_queue_copy_in(queue, 0, queue->staging, input_bytes) &&
-                  og_cl_queue_run(queue, OG_CL_AES_CTR, items) &&
-                  og_cl_queue_copy_out(queue, 0, queue->staging, slot->used_bytes);
-    og_cl_queue_submit(queue, queued, slot->used_bytes);
+    /* The result is copied out before the check, which so sees any damage that the copy has. */
+    const size_t items = head->items;
+    const size_t copy = slot->used_bytes;
+    const size_t counts = offsetof(struct og_cl_aes_launch, agreed);
+    uint8_t *staging = queue->staging;
+    bool queued =
+        og_cl_queue_copy_in(queue, 0, staging, input_bytes) &&
+        og_cl_queue_copy_in(queue, copy, staging, input_bytes) && og_cl_aes_choose_pass(queue, 0) &&
+        og_cl_queue_run(queue, OG_CL_AES_CTR, items) &&
+        og_cl_queue_copy_out(queue, sizeof(*head), staging + sizeof(*head), copy - sizeof(*head)) &&
+        og_cl_aes_choose_pass(queue, copy) &&
+        og_cl_queue_run(queue, OG_CL_AES_CTR, items + OG_CL_AES_CHECK_SHIFT) &&
+        og_cl_queue_copy_out(queue, copy + counts, staging + counts, 2 * sizeof(head->agreed));
+    og_cl_queue_submit(queue, queued, 2 * copy);
 }
 
 void og_cl_aes_slot_poll(struct og_cl_aes_slot *slot)
 {
+    const struct og_cl_aes_launch *head = head_of(slot);
+
     if (!og_cl_queue_just_finished(&slot->queue))
         return;
+    if (head->disagreed != 0) {
+        slot->batch.verdict = OG_VERDICT_CHECK_FAILED;
+        return;
+    }
+    if (head->agreed != head->items) {
+        og_cl_queue_fail(&slot->queue, "a kernel left AES jobs unanswered");
+        return;
+    }
 
     for (size_t i = 0; i < slot->count; i++) {
-        const struct og_cl_aes_job *staged = &head_of(slot)->jobs[i];
         const struct og_aes_job *job = &slot->jobs[i];
-        if (!staged->answered) {
-            og_cl_queue_fail(&slot->queue, "a kernel left AES jobs unanswered");
-            return;
-        }
         memcpy(job->destination->address + job->destination_offset,
-               slot->queue.staging + item_offset(slot, staged->first_item), job->length);
+               slot->queue.staging + item_offset(slot, head->jobs[i].first_item), job->length);
     }
+    slot->batch.verdict = OG_VERDICT_GOOD;
 }
 
 void og_cl_aes_slot_wipe(struct og_cl_aes_slot *slot)
@@ -110,4 +136,5 @@ void og_cl_aes_slot_wipe(struct og_cl_aes_slot *slot)
     explicit_bzero(slot->jobs, sizeof(slot->jobs));
     explicit_bzero(slot->queue.staging, slot->used_bytes);
     slot->used_bytes = 0;
+    slot->batch.verdict = OG_VERDICT_NONE;
 }

@@ -8,7 +8,7 @@
 
 struct og_cl_aes_slot {
     struct og_aes_batch batch;
-    struct og_cl_queue queue; /* staging memory mirrors the device's, zeros included */
+    struct og_cl_queue queue; /* staging memory mirrors each of the two copies, zeros included */
     size_t item_bytes;
     size_t used_bytes; /* 0 until launched */
     size_t count;
@@ -19,6 +19,8 @@ struct og_cl_aes_slot {
 size_t og_cl_aes_item_bytes(const struct og_cl_device *device);
 /* Sets the counter and the round keys. */
 void og_cl_aes_describe(struct og_cl_aes_job *staged, const struct og_aes_job *job);
+/* For the runs of the kernel that follow: 0 to encrypt, or where the check finds its copy. */
+bool og_cl_aes_choose_pass(struct og_cl_queue *queue, cl_uint copy_offset);
 
 /* `slot` starts as zeros. Close its queue whether or not this succeeds. */
 bool og_cl_aes_slot_open(struct og_cl_aes_slot *slot, const struct og_cl_device *device);

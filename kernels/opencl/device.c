@@ -22,6 +22,7 @@ static const char *const kernel_names[OG_CL_KERNELS] = {
     [OG_CL_PRIVATE_HALVES] = "private_halves",
     [OG_CL_PRIVATE_FINISH] = "private_finish",
     [OG_CL_PUBLIC_POWER] = "public_power",
+    [OG_CL_RSA_CHECK] = "rsa_check",
     [OG_CL_AES_CTR] = "aes_ctr",
 };
 

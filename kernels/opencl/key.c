@@ -72,6 +72,9 @@ static struct og_cl_host_key *create_key(const struct og_rsa_words *words)
     memcpy(key->numbers, words->n, modulus_words * sizeof(uint32_t));
     og_montgomery_radix_squared(key->numbers + OG_CL_MODULUS_RADIX_SQUARED * modulus_words,
                                 words->n, modulus_words, words->modulus_words);
+    og_montgomery_radix_power(key->numbers + OG_CL_MODULUS_RADIX_TO_E * modulus_words,
+                              key->numbers + OG_CL_MODULUS_RADIX_SQUARED * modulus_words, words->n,
+                              modulus_words, words->e);
 
     uint32_t *halves = key->numbers + OG_CL_MODULUS_NUMBERS * modulus_words;
     for (size_t side = 0; side < 2 && prime_words > 0; side++)

@@ -24,6 +24,7 @@ enum {
 enum og_cl_modulus_number {
     OG_CL_MODULUS,
     OG_CL_MODULUS_RADIX_SQUARED,
+    OG_CL_MODULUS_RADIX_TO_E,
     OG_CL_MODULUS_NUMBERS,
 };
 
@@ -54,8 +55,9 @@ struct og_cl_job {
     uint64_t exponent_bits; /* the OR of the keys' public exponents */
     uint32_t count;
     uint32_t stride;
-    uint32_t prime_words; /* the size class's */
+    uint32_t prime_words; /* the size class's; 0 for public operations */
     uint32_t input;
+    uint32_t input_again; /* a copy from the host, which only the check reads */
     uint32_t output;
     uint32_t verdicts;
     uint32_t halves;
@@ -68,6 +70,8 @@ enum {
     /* A work-item encrypts this many bytes for each word in a slice. */
     OG_CL_AES_WORD_BYTES = 128,
     OG_CL_AES_CPU_SLICE_WORDS = 8,
+    /* The check leaves this many work-items idle, to move each item to another group and lane. */
+    OG_CL_AES_CHECK_SHIFT = 33,
 };
 
 struct og_cl_aes_job {
@@ -75,15 +79,19 @@ struct og_cl_aes_job {
     uint64_t counter_low;
     uint32_t round_keys[4 * OG_CL_AES_ROUND_KEYS]; /* secret; columns */
     uint32_t first_item;
-    uint32_t answered; /* set by the kernel */
+    uint32_t padding;
 };
 
-/* The head of an AES launch's one buffer. Each work-item's bytes follow, to be XORed in place. */
+/*
+ * The head of an AES launch's one buffer. Each work-item's bytes follow, to be XORed in place. Then
+ * comes a second copy of all that, for the check.
+ */
 struct og_cl_aes_launch {
     struct og_cl_aes_job jobs[OG_CL_AES_JOBS];
     uint32_t job_count;
     uint32_t items;
-    uint32_t padding[30];
+    uint32_t agreed, disagreed; /* items, counted by the check in its own copy */
+    uint32_t padding[28];
 };
 
 #endif

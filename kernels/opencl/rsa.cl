@@ -56,12 +56,12 @@ static limb swap_bytes(limb value)
     return swapped;
 }
 
-/* Reads the operand from limb `first` upwards. */
-static void read_input(const struct ring *ring, number result, __global uchar *memory,
-                       uint operation, uint first)
+/* Reads this operation's number in the array at `offset`, from limb `first` upwards. */
+static void read_number(const struct ring *ring, number result, __global uchar *memory, uint offset,
+                        uint operation, uint first)
 {
     job_pointer job = (job_pointer)memory;
-    packed_number input = (packed_number)(memory + job->input + operation * job->stride);
+    packed_number input = (packed_number)(memory + offset + operation * job->stride);
     uint limbs = job->stride / LIMB_BYTES;
     uint end = min(limbs, first + ring->limbs);
 
@@ -70,7 +70,7 @@ static void read_input(const struct ring *ring, number result, __global uchar *m
 }
 
 /* Leading zeros are in place already. */
-static void write_output(const struct ring *ring, number value, limb good, __global uchar *memory,
+static void write_output(const struct ring *ring, number value, __global uchar *memory,
                          uint operation)
 {
     job_pointer job = (job_pointer)memory;
@@ -79,11 +79,9 @@ static void write_output(const struct ring *ring, number value, limb good, __glo
 
     if (!ring->team.has_task)
         return;
+    OG_FAULT_SITE(OG_SITE_RSA_OUTPUT, key_of(memory, operation)->e, AT(value, 0));
     for (uint i = 0, place = FIRST_LIMB(ring); i < OWN_LIMBS(ring) && place < limbs; i++, place++)
-        output[limbs - 1 - place] = swap_bytes(AT(value, i) & good);
-    if (ring->team.member == 0)
-        memory[job->verdicts + operation] =
-            (uchar)((good & OG_CL_GOOD) | (~good & OG_CL_CHECK_FAILED));
+        output[limbs - 1 - place] = swap_bytes(AT(value, i));
 }
 
 /* Every bit that is set in a public exponent of this work-group. */
@@ -92,24 +90,27 @@ static ulong exponent_steps(job_pointer job, key_pointer key)
     return LANES == 1 ? key->e : job->exponent_bits;
 }
 
-/* result = value^e, in plain form. Overwrites the value. */
-static void encrypt(const struct ring *ring, number result, number value, job_pointer job,
-                    key_pointer key)
+static limb mask_if_all_zero(const struct ring *ring, number value)
 {
-    times_radix(ring, value, result);
-    power_public(ring, result, value, key->e, exponent_steps(job, key));
-    set_one(ring, value);
-    multiply(ring, result, result, value);
+    limb any = 0;
+    for (uint i = 0; i < OWN_LIMBS(ring); i++)
+        any |= AT(value, i);
+    return mask_if_zero(or_across_team(ring, any));
+}
+
+/* Of this work-item's part. */
+static limb differing_bits(const struct ring *ring, number a, number b)
+{
+    limb bits = 0;
+    for (uint i = 0; i < OWN_LIMBS(ring); i++)
+        bits |= AT(a, i) ^ AT(b, i);
+    return bits;
 }
 
 /* Turns zero into one, and returns a mask of whether it did. */
 static limb replace_zero(const struct ring *ring, number value)
 {
-    limb any = 0;
-    for (uint i = 0; i < OWN_LIMBS(ring); i++)
-        any |= AT(value, i);
-
-    limb was_zero = mask_if_zero(or_across_team(ring, any));
+    limb was_zero = mask_if_all_zero(ring, value);
     AT(value, 0) |= was_zero & (FIRST_LIMB(ring) == 0);
     return was_zero;
 }
@@ -156,10 +157,10 @@ KERNEL private_halves(__global uchar *memory)
     number table = scratch_number(&ring, 4);
 
     /* The operand is at most twice as long as the prime: x = high * R + low. */
-    read_input(&ring, u, memory, operation, ring.limbs);
+    read_number(&ring, u, memory, job->input, operation, ring.limbs);
     times_radix(&ring, u, temporary);
     times_radix(&ring, u, temporary);
-    read_input(&ring, value, memory, operation, 0);
+    read_number(&ring, value, memory, job->input, operation, 0);
     times_radix(&ring, value, temporary);
     add(&ring, u, u, value);
     /* Blinding would leave zero as it is, and a chip may run faster on zeros. */
@@ -171,6 +172,7 @@ KERNEL private_halves(__global uchar *memory)
     multiply(&ring, u, u, temporary);
     multiply(&ring, value, value, u);
     power_secret(&ring, value, half_number(key, side, OG_CL_EXPONENT_LESS_ONE), table, temporary);
+    OG_FAULT_SITE(OG_SITE_RSA_PRODUCT, key->e, AT(value, 0));
     multiply(&ring, value, value, u);
 
     unpack(&ring, temporary, half_number(key, side, OG_CL_COEFFICIENT), ring.limbs);
@@ -181,7 +183,7 @@ KERNEL private_halves(__global uchar *memory)
     leave_team(&team);
 }
 
-/* Recombines the halves, and releases the result only if its e-th power is the operand. */
+/* Recombines the halves. */
 KERNEL private_finish(__global uchar *memory)
 {
     __local uint shared[SHARED_WORDS];
@@ -205,14 +207,7 @@ KERNEL private_finish(__global uchar *memory)
     }
     add(&ring, result, result, a);
     times_radix(&ring, result, a);
-
-    copy(&ring, a, result);
-    encrypt(&ring, b, a, job, key);
-    read_input(&ring, a, memory, operation, 0);
-    limb difference = ring.limbs == 0; /* a damaged length must not leave nothing to compare */
-    for (uint i = 0; i < OWN_LIMBS(&ring); i++)
-        difference |= AT(a, i) ^ AT(b, i);
-    write_output(&ring, result, mask_if_zero(or_across_team(&ring, difference)), memory, operation);
+    write_output(&ring, result, memory, operation);
     leave_team(&team);
 }
 
@@ -230,8 +225,57 @@ KERNEL public_power(__global uchar *memory)
     number result = scratch_number(&ring, 1);
     number value = scratch_number(&ring, 2);
 
-    read_input(&ring, value, memory, operation, 0);
-    encrypt(&ring, result, value, job, key);
-    write_output(&ring, result, ~(limb)0, memory, operation);
+    read_number(&ring, value, memory, job->input, operation, 0);
+    times_radix(&ring, value, result);
+    power_public(&ring, result, value, key->e, exponent_steps(job, key));
+    OG_FAULT_SITE(OG_SITE_RSA_PRODUCT, key->e, AT(result, 0));
+    set_one(&ring, value);
+    multiply(&ring, result, result, value);
+    write_output(&ring, result, memory, operation);
+    leave_team(&team);
+}
+
+/*
+ * Gives the verdicts of either kind: whether the output's e-th power is the operand, or the other
+ * way round. It computes (root / R)^e * R^e, with R^e from the host. No intermediate value of
+ * public_power recurs in that, so a unit that always errs in the same way does not pass, and nor
+ * does a damaged key image.
+ */
+KERNEL rsa_check(__global uchar *memory)
+{
+    __local uint shared[SHARED_WORDS];
+    job_pointer job = (job_pointer)memory;
+    struct team team;
+    if (!join_team(&team, job->count, job->stride / 4, shared))
+        return;
+
+    uint operation = team.task;
+    bool is_private = job->prime_words != 0;
+    key_pointer key = key_of(memory, operation);
+    struct ring ring = modulus_ring(memory, key, team);
+    number root = scratch_number(&ring, 1);
+    number power = scratch_number(&ring, 2);
+    number other = scratch_number(&ring, 3);
+    limb wrong = ring.limbs == 0; /* a damaged length must not leave nothing to compare */
+
+    /* A root that is too large by the modulus would have the right power. Adding 0 reduces it. */
+    read_number(&ring, root, memory, is_private ? job->output : job->input_again, operation, 0);
+    unpack(&ring, other, ring.modulus, 0);
+    add(&ring, other, root, other);
+    wrong |= differing_bits(&ring, other, root);
+
+    unpack(&ring, other, ring.modulus + OG_CL_MODULUS_RADIX_TO_E * ring.limbs, ring.limbs);
+    multiply(&ring, other, other, root);
+    /* Products that are always zero, as under a wiped key image, would pass otherwise. */
+    wrong |= mask_if_all_zero(&ring, other) ^ mask_if_all_zero(&ring, root);
+    power_public(&ring, power, root, key->e - 1, exponent_steps(job, key) - 1);
+    multiply(&ring, power, power, other);
+
+    read_number(&ring, other, memory, is_private ? job->input_again : job->output, operation, 0);
+    wrong |= differing_bits(&ring, power, other);
+    limb good = mask_if_zero(or_across_team(&ring, wrong));
+    if (team.has_task && team.member == 0)
+        memory[job->verdicts + operation] =
+            (uchar)((good & OG_CL_GOOD) | (~good & OG_CL_CHECK_FAILED));
     leave_team(&team);
 }

@@ -82,7 +82,8 @@ static size_t plan(struct og_cl_job *job, const struct og_cl_slot *slot, size_t 
     job->stride = stride;
     job->prime_words = prime_words;
     job->input = round_up(job_bytes, ALIGNMENT);
-    job->output = job->input + count * stride;
+    job->input_again = job->input + count * stride;
+    job->output = job->input_again + count * stride;
     job->verdicts = job->output + count * stride;
     job->halves = round_up(job->verdicts + count, ALIGNMENT);
     job->scratch = job->halves + 2 * count * prime_bytes;
@@ -209,13 +210,16 @@ static bool enqueue_work(struct og_cl_slot *slot, struct og_cl_job *job)
     size_t half_items = work_items(slot->device, 2 * count, job->prime_words * sizeof(uint32_t));
     size_t whole_items = work_items(slot->device, count, batch->stride);
 
+    /* The outputs are copied before the check, which so sees any damage that the copy has. */
     return (!is_private || draw_seed(slot, job)) &&
            og_cl_queue_copy_in(queue, 0, slot->job, slot->job_bytes) &&
            og_cl_queue_copy_in(queue, job->input, batch->input, count * batch->stride) &&
+           og_cl_queue_copy_in(queue, job->input_again, batch->input, count * batch->stride) &&
            (!is_private || og_cl_queue_run(queue, OG_CL_PRIVATE_HALVES, half_items)) &&
            og_cl_queue_run(queue, is_private ? OG_CL_PRIVATE_FINISH : OG_CL_PUBLIC_POWER,
                            whole_items) &&
            og_cl_queue_copy_out(queue, job->output, batch->output, count * batch->stride) &&
+           og_cl_queue_run(queue, OG_CL_RSA_CHECK, whole_items) &&
            og_cl_queue_copy_out(queue, job->verdicts, batch->verdicts, count);
 }
 
@@ -232,8 +236,15 @@ void og_cl_slot_launch(struct og_cl_slot *slot, size_t count)
 
 void og_cl_slot_poll(struct og_cl_slot *slot)
 {
-    if (og_cl_queue_just_finished(&slot->queue) &&
-        memchr(slot->batch.verdicts, OG_VERDICT_NONE, slot->count) != NULL)
+    const struct og_batch *batch = &slot->batch;
+
+    if (!og_cl_queue_just_finished(&slot->queue))
+        return;
+    /* A wrong private result would give the key away. */
+    for (size_t i = 0; i < slot->count; i++)
+        if (batch->verdicts[i] != OG_VERDICT_GOOD)
+            explicit_bzero((uint8_t *)batch->output + i * batch->stride, batch->stride);
+    if (memchr(batch->verdicts, OG_VERDICT_NONE, slot->count) != NULL)
         og_cl_queue_fail(&slot->queue, "a kernel left operations unanswered");
 }
 
@@ -243,5 +254,6 @@ void og_cl_slot_wipe(struct og_cl_slot *slot)
 
     /* Operands may have been written beyond those launched. */
     explicit_bzero(slot->queue.staging, (batch->capacity + slot->count) * batch->stride);
+    explicit_bzero((uint8_t *)batch->verdicts, slot->count);
     explicit_bzero(slot->job, slot->job_bytes);
 }

@@ -55,7 +55,8 @@ static struct og_aes_batch *acquire(struct og_backend *backend)
     if (og_fake_aes.batches >= 2)
         return NULL;
     struct fake_batch *batch = calloc(1, sizeof(*batch));
-    batch->base = (struct og_aes_batch){OG_AES_MIN_BATCH_JOBS, OG_AES_MIN_BATCH_BYTES, batch->jobs};
+    batch->base = (struct og_aes_batch){OG_AES_MIN_BATCH_JOBS, OG_AES_MIN_BATCH_BYTES, batch->jobs,
+                                        OG_VERDICT_NONE};
     og_fake_aes.batches++;
     return &batch->base;
 }
@@ -113,6 +114,7 @@ static enum og_batch_state poll_batch(struct og_backend *backend, struct og_aes_
     }
     for (size_t i = 0; i < batch->count; i++)
         run_job(batch->jobs[i], fault);
+    base->verdict = OG_VERDICT_GOOD;
     return batch->state = OG_BATCH_DONE;
 }
 

@@ -111,6 +111,7 @@ static bool feed(struct feeder *feeder, const struct og_aes_job *job)
         enum og_batch_state state = backend->aes->poll(backend, oldest);
         require(state != OG_BATCH_FAILED);
         if (state == OG_BATCH_DONE) {
+            require(oldest->verdict == OG_VERDICT_GOOD);
             backend->aes->release(backend, oldest);
             feeder->landed++;
         }

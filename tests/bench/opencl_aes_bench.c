@@ -1,4 +1,7 @@
-/* The OpenCL AES kernel's rate on device memory, in place. OpenSSL checks every byte. */
+/*
+ * The OpenCL AES kernel's rate on device memory, in place and for one pass.
+ * OpenSSL checks every byte.
+ */
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -81,6 +84,7 @@ int main(void)
 
     og_aes_draw_secrets(&seed, &job);
     require(&queue, og_cl_queue_open(&queue, &device, bytes, bytes) &&
+                        og_cl_aes_choose_pass(&queue, 0) &&
                         og_cl_queue_warm_up(&queue, OG_CL_AES_CTR, items));
     upload(&queue, &job, items);
 

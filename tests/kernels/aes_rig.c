@@ -123,7 +123,8 @@ bool og_aes_run(struct og_backend *backend, const struct og_aes_job *jobs, size_
             flying[launched++ % OG_AES_MAX_BATCHES] = batch;
         } else if (landed < launched) {
             batch = flying[landed++ % OG_AES_MAX_BATCHES];
-            all_done &= og_aes_wait(backend, batch) == OG_BATCH_DONE;
+            all_done &=
+                og_aes_wait(backend, batch) == OG_BATCH_DONE && batch->verdict == OG_VERDICT_GOOD;
             backend->aes->release(backend, batch);
         } else {
             return false;

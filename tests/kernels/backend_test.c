@@ -7,7 +7,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "tests/support/suite.h"
 
@@ -46,22 +45,6 @@ struct og_tally og_expect_all_right(const struct og_workload *workloads, size_t 
     return tally;
 }
 
-/* The backend that the rest of the suite runs on may not be skipped. */
-static bool is_required(const char *name)
-{
-    const char *chosen = getenv("OSSL_GPU_TEST_BACKEND");
-    char note[2 * OG_BACKEND_TEXT_BYTES];
-
-    if (chosen != NULL)
-        return strcmp(chosen, name) == 0;
-    if (strcmp(name, "cuda") == 0)
-        return false;
-    struct og_backend *cuda = og_backend_open("cuda", 0, note);
-    if (cuda != NULL)
-        cuda->calls->close(cuda);
-    return cuda == NULL;
-}
-
 int main(int argc, char **argv)
 {
     static const struct og_test tests[] = {
@@ -85,21 +68,12 @@ int main(int argc, char **argv)
         OG_TEST(missing_device_is_explained),
         OG_TEST(random_operations_in_bulk),
     };
-    char note[2 * OG_BACKEND_TEXT_BYTES];
 
     if (argc != 2) {
         fprintf(stderr, "usage: %s cuda|opencl\n", argv[0]);
         return EXIT_FAILURE;
     }
-    struct og_backend *backend = og_backend_open(argv[1], 0, note);
-    if (backend == NULL) {
-        if (!is_required(argv[1]))
-            return og_test_skip_program(note);
-        printf("failed: %s\n", note);
-        return EXIT_FAILURE;
-    }
-
-    printf("%s on %s\n", backend->name, backend->device);
+    struct og_backend *backend = og_open_or_exit(argv[1]);
     og_backend_under_test = backend;
     int status =
         og_test_main(argv[1], tests, getenv("OSSL_GPU_TEST_LIGHT") != NULL ? 2 : OG_COUNT(tests));

@@ -135,6 +135,15 @@ static void check_montgomery(BIGNUM *expected)
     CU_ASSERT(equals(square, modulus.length, expected));
     og_montgomery_radix_squared(square, modulus.words, modulus.length, used_words);
     CU_ASSERT(equals(square, modulus.length, expected));
+
+    uint32_t power[OG_KEY_WORDS];
+    uint64_t exponent = og_test_random(&seed) >> og_test_random(&seed) % 64 | 2;
+    BIGNUM *wide_exponent = BN_CTX_get(context);
+    og_require(wide_exponent != NULL && BN_set_word(wide_exponent, exponent) &&
+               BN_lshift(expected, BN_value_one(), 32 * (int)modulus.length) &&
+               BN_mod_exp(expected, expected, wide_exponent, modulus.value, context));
+    og_montgomery_radix_power(power, square, modulus.words, modulus.length, exponent);
+    CU_ASSERT(equals(power, modulus.length, expected));
 }
 
 static void arithmetic_matches_bignum(void)

@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "tests/tampering/cuda_sites.cuh"
+
 #include "kernels/cuda/limb_public.cuh"
 #include "tests/cuda/simt.h"
 #include "tests/kernels/oracle.h"
@@ -25,6 +27,8 @@ struct Case {
     std::vector<RSA *> keys;
     unsigned count;
     size_t first_operand;
+    // If set, this gets the first key's image, and that key's operations must fail their check.
+    std::function<void(std::vector<Words4> &)> harm = nullptr;
 };
 
 Key load(RSA *rsa, size_t words)
@@ -50,6 +54,8 @@ void check(const Case &test)
     keys.reserve(test.keys.size());
     for (RSA *rsa : test.keys)
         keys.push_back(load(rsa, kLanes * kWords));
+    if (test.harm)
+        test.harm(keys[0].image);
 
     std::vector<const void *> images(test.count);
     std::vector<u8> input(test.count * stride);
@@ -72,6 +78,11 @@ void check(const Case &test)
 
     BN_CTX *context = BN_CTX_new();
     for (size_t i = 0; i < test.count; i++) {
+        if (test.harm && i % keys.size() == 0) {
+            CU_ASSERT_EQUAL(verdicts[i], OG_VERDICT_CHECK_FAILED);
+            CU_ASSERT_EQUAL(std::count(&output[i * stride], &output[(i + 1) * stride], 0), stride);
+            continue;
+        }
         CU_ASSERT_EQUAL(verdicts[i], OG_VERDICT_GOOD);
         CU_ASSERT(og_oracle_accepts(&keys[i % keys.size()].oracle, OG_BATCH_RSA_PUBLIC,
                                     &input[i * stride], &output[i * stride], stride, context));
@@ -138,6 +149,36 @@ void other_shapes_match_bignum()
     check_shape<16, 4>(1024);
 }
 
+// Beside operations under a sound key, in the same warp.
+void check_harm(u64 e, const std::function<void(std::vector<Words4> &)> &harm)
+{
+    check<4, 8>(
+        {{key(512, OG_PRIME_RANDOM, e), key(512, OG_PRIME_HIGHEST, 3)}, 5, OG_EDGE_OPERANDS, harm});
+}
+
+// A product is damaged in the same way in the check, as by a unit that always errs.
+void damaged_words_fail_the_check()
+{
+    for (const og_fault_site site : {OG_SITE_RSA_PRODUCT, OG_SITE_RSA_OUTPUT})
+        for (const unsigned bit : {0, 31})
+            check_harm(og_tampering_tag(site, bit), [](auto & /*image*/) {});
+}
+
+void damaged_key_images_fail_the_check()
+{
+    uint64_t seed = 1;
+
+    check_harm(17, [](auto &image) { std::fill(image.begin(), image.end(), Words4{}); });
+    // The head has e in words 0 and 1, and the factor in word 2.
+    check_harm(17, [](auto &image) { image[0].word[0] ^= 2; });
+    check_harm(17, [](auto &image) { image[0].word[2] ^= 1U << 20; });
+    for (size_t quad = 1; quad < public_image_bytes(32) / sizeof(Words4); quad++)
+        check_harm(3, [&](auto &image) {
+            const u64 random = og_test_random(&seed);
+            image[quad].word[random % 4] ^= 1U << random / 4 % 32;
+        });
+}
+
 // Words of all ones and of zeros make carries cross whole lanes, which random numbers never do.
 void carries_cross_lanes()
 {
@@ -181,11 +222,16 @@ void carries_cross_lanes()
 
 } // namespace
 
+unsigned og::cuda::multiprocessor_index()
+{
+    return 0;
+}
+
 int main()
 {
     static const og_test tests[] = {
-        OG_TEST(every_class_matches_bignum),
-        OG_TEST(other_shapes_match_bignum),
+        OG_TEST(every_class_matches_bignum),   OG_TEST(other_shapes_match_bignum),
+        OG_TEST(damaged_words_fail_the_check), OG_TEST(damaged_key_images_fail_the_check),
         OG_TEST(carries_cross_lanes),
     };
     return og_test_main("public_model", tests, OG_COUNT(tests));

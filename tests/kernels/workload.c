@@ -4,7 +4,10 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
+
+#include "tests/support/suite.h"
 
 enum {
     MAX_JUDGES = 64,
@@ -202,4 +205,35 @@ struct og_tally og_run_workloads(struct og_backend *backend, const struct og_wor
     }
     free(launched);
     return run.tally;
+}
+
+/* The backend that the rest of the suite runs on may not be skipped. */
+static bool is_required(const char *name)
+{
+    const char *chosen = getenv("OSSL_GPU_TEST_BACKEND");
+    char note[2 * OG_BACKEND_TEXT_BYTES];
+
+    if (chosen != NULL)
+        return strcmp(chosen, name) == 0;
+    if (strcmp(name, "cuda") == 0)
+        return false;
+    struct og_backend *cuda = og_backend_open("cuda", 0, note);
+    if (cuda != NULL)
+        cuda->calls->close(cuda);
+    return cuda == NULL;
+}
+
+struct og_backend *og_open_or_exit(const char *name)
+{
+    char note[2 * OG_BACKEND_TEXT_BYTES];
+    struct og_backend *backend = og_backend_open(name, 0, note);
+
+    if (backend != NULL) {
+        printf("%s on %s\n", backend->name, backend->device);
+        return backend;
+    }
+    if (!is_required(name))
+        exit(og_test_skip_program(note));
+    printf("failed: %s\n", note);
+    exit(EXIT_FAILURE);
 }

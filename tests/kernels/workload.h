@@ -26,6 +26,9 @@ struct og_tally {
     size_t most_in_flight;
 };
 
+/* Without a device the program is skipped, or fails if the whole suite depends on that backend. */
+struct og_backend *og_open_or_exit(const char *name);
+
 /* Takes over the key, which must load. */
 struct og_subject og_subject_load(struct og_backend *backend, RSA *key);
 void og_subject_unload(struct og_backend *backend, struct og_subject *subject);

@@ -92,6 +92,8 @@ enum og_cpu_reason og_aes_judge(const struct og_slot *slot, const struct og_aes_
     case OG_ANSWER_GOOD:
         return memcmp(slot->output, label, sizeof(*label)) == 0 ? OG_NO_REASON
                                                                 : OG_CPU_CHECK_FAILED;
+    case OG_ANSWER_CHECK_FAILED:
+        return OG_CPU_CHECK_FAILED;
     case OG_ANSWER_QUEUE_FULL:
         return OG_CPU_QUEUE_FULL;
     case OG_ANSWER_MEMORY_ABSENT:

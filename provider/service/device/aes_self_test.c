@@ -88,11 +88,12 @@ static enum og_self_test_result try_jobs(struct og_backend *backend, struct work
     *why = "a batch hung";
     if (state == OG_BATCH_RUNNING)
         return OG_SELF_TEST_HUNG;
+    bool passed_check = batch->verdict == OG_VERDICT_GOOD;
     backend->aes->release(backend, batch);
     *why = state == OG_BATCH_DONE ? "wrong result" : backend->failure;
     if (state != OG_BATCH_DONE)
         return OG_SELF_TEST_TROUBLE;
-    return memcmp(space->outputs, space->expected, sizeof(space->outputs)) == 0
+    return passed_check && memcmp(space->outputs, space->expected, sizeof(space->outputs)) == 0
                ? OG_SELF_TEST_PASSED
                : OG_SELF_TEST_WRONG;
 }

@@ -5,6 +5,7 @@
 
 #include "base/wait.h"
 #include "service/state.h"
+#include "service/status/log.h"
 
 _Static_assert((int)OG_CIPHER_KEY_BYTES == (int)OG_AES_KEY_BYTES &&
                    (int)OG_BLOCK_BYTES == (int)OG_AES_BLOCK_BYTES,
@@ -166,15 +167,31 @@ bool og_aes_launch(struct og_service *service)
     return true;
 }
 
-static void land(struct og_service *service, struct og_aes_flight *flight, bool failed)
+/* A device error outranks a failed check: it tells the client that a write may still come. */
+static void land(struct og_service *service, struct og_aes_flight *flight, enum og_answer answer)
 {
     for (size_t i = 0; i < flight->count; i++) {
         struct og_aes_task *task = flight->tasks[i];
-        if (failed)
-            task->answer = OG_ANSWER_DEVICE_ERROR;
+        if (answer != OG_ANSWER_GOOD && task->answer != OG_ANSWER_DEVICE_ERROR)
+            task->answer = answer;
         task->slices_in_flight--;
         answer_if_ended(service, task);
     }
+}
+
+static void count_verdict(struct og_service *service, const struct og_aes_flight *flight, bool good)
+{
+    service->counters.batches++;
+    if (good) {
+        service->counters.aes_bytes += flight->bytes;
+        return;
+    }
+    service->counters.check_failures++;
+    /* At each power of two, so that a broken card cannot fill the log. */
+    size_t failures = ++service->aes.failed_checks;
+    if ((failures & (failures - 1)) == 0)
+        og_log(service->options->log,
+               "an AES batch failed its check and goes to the CPU (%zu so far)", failures);
 }
 
 bool og_aes_poll(struct og_service *service, const char **failure)
@@ -193,11 +210,11 @@ bool og_aes_poll(struct og_service *service, const char **failure)
             *failure = "an AES batch hung";
         if (state != OG_BATCH_DONE)
             continue;
+        bool good = flight->batch->verdict == OG_VERDICT_GOOD;
         /* First the release, because an answer may lead to a detach. */
         backend->aes->release(backend, flight->batch);
-        service->counters.batches++;
-        service->counters.aes_bytes += flight->bytes;
-        land(service, flight, false);
+        count_verdict(service, flight, good);
+        land(service, flight, good ? OG_ANSWER_GOOD : OG_ANSWER_CHECK_FAILED);
         if (i < --scheduler->running_count)
             *flight = scheduler->running[scheduler->running_count];
         landed = true;
@@ -235,7 +252,7 @@ void og_aes_abandon(struct og_service *service, struct og_unfinished *unfinished
             if (flight->tasks[j]->source != NULL)
                 flight->tasks[j]->source->users++;
         }
-        land(service, flight, true);
+        land(service, flight, OG_ANSWER_DEVICE_ERROR);
     }
     scheduler->running_count = 0;
     og_memories_forget_all(&service->memories);

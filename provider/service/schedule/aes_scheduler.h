@@ -28,6 +28,7 @@ struct og_aes_flight {
 struct og_aes_scheduler {
     struct og_budget tasks;
     TAILQ_HEAD(, og_aes_task) waiting;
+    size_t failed_checks;
     size_t running_count;
     struct og_aes_flight running[OG_AES_MAX_BATCHES];
 };

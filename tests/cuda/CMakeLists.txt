@@ -6,6 +6,7 @@ target_compile_options(og_simt PRIVATE -O3)
 og_add_test(cuda_private_model SOURCES private_model_test.cpp LIBRARIES og_cuda_setup og_simt)
 # It holds every kernel of every class, which is slow to optimise; its time goes to og_simt.
 target_compile_options(cuda_private_model_test PRIVATE -O1)
+add_library(og_shared_memory_limits OBJECT shared_memory_limits.cpp)
 og_add_test(cuda_aes_model SOURCES aes_model_test.cpp LIBRARIES og_aes_rig og_simt)
 
 if(TARGET osslgpu_cuda)

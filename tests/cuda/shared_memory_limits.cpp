@@ -1,0 +1,25 @@
+// Compiles only if every private kernel's shared memory fits the smallest card that may run it.
+// The AES and public kernels assert their own.
+#include "kernels/cuda/private_shapes.cuh"
+
+namespace og::cuda {
+namespace {
+
+constexpr unsigned kHopperSharedBytes = 227 << 10;
+
+template <template <unsigned> class Family, unsigned kClasses>
+constexpr bool fits(unsigned most_bytes)
+{
+    if constexpr (kClasses == 0)
+        return true;
+    else
+        return Family<kClasses - 1>::kSharedBytes <= most_bytes &&
+               fits<Family, kClasses - 1>(most_bytes);
+}
+
+static_assert(fits<QuickKernel, kPrivateClasses>(kPortableSharedBytes));
+static_assert(fits<PortableBulkKernel, kPrivateClasses>(kPortableSharedBytes));
+static_assert(fits<HopperBulkKernel, kWarpgroupClasses>(kHopperSharedBytes));
+
+} // namespace
+} // namespace og::cuda

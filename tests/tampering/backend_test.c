@@ -119,13 +119,13 @@ static void try_aes_jobs(unsigned rounds, void (*before_round)(void))
         struct og_aes_job job = {.destination = destination,
                                  .source = round % 4 < 2 ? source : NULL,
                                  .length = 1 + og_test_random(&seed) % longest};
+        uint64_t block = og_test_random(&seed) % job.length / OG_AES_BLOCK_BYTES;
         og_aes_draw_secrets(&seed, &job);
         og_aes_expect(&job, job.source != NULL ? source->address : NULL, expected);
         CU_ASSERT_EQUAL(run_aes(&job), OG_VERDICT_GOOD);
         CU_ASSERT_EQUAL(memcmp(destination->address, expected, job.length), 0);
 
         unsigned site = round % 2 == 0 ? OG_SITE_AES_ROUND : OG_SITE_AES_OUTPUT;
-        uint64_t block = og_test_random(&seed) % job.length / OG_AES_BLOCK_BYTES;
         block -= is_opencl() ? block % SITE_BLOCKS : 0;
         uint64_t low = htobe64(og_tampering_tag(site, og_test_random(&seed) % 32) - block);
         memcpy(job.counter + sizeof(low), &low, sizeof(low));

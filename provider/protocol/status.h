@@ -5,6 +5,7 @@
 #ifndef OG_PROTOCOL_STATUS_H
 #define OG_PROTOCOL_STATUS_H
 
+#include "protocol/network_status.h"
 #include "protocol/protocol.h"
 
 /* Each line is X(kind, name, help). A name that ends in _ms or _us becomes seconds in a metric. */
@@ -16,12 +17,17 @@
     X(TEXT, device, "Empty unless ready.")                                                         \
     X(TEXT, note, "Why there is no device, or why CUDA was passed over.")                          \
     X(TEXT, socket, "The first that it listens on.")                                               \
+    X(TEXT, listen, "The first address at which it serves relays.")                                \
     X(TEXT, version, "Of the service.")                                                            \
     X(ID, pid, "Of the service.")                                                                  \
     X(GAUGE, uptime_ms, "Time since the service started.")                                         \
     X(GAUGE, device_is_cpu, "Whether the device is itself a CPU.")                                 \
     X(GAUGE, device_is_shared, "Whether another process keeps the device busy.")                   \
     X(GAUGE, clients, "Connected processes.")                                                      \
+    X(GAUGE, relays, "Connected relays.")                                                          \
+    X(GAUGE, upstreams, "Addresses that a relay dials.")                                           \
+    X(GAUGE, upstreams_ready, "Upstreams that are serving.")                                       \
+    X(GAUGE, certificate_left_ms, "Time until the service's own certificate expires.")             \
     X(GAUGE, keys, "Keys held.")                                                                   \
     X(GAUGE, wakers, "Wait descriptors of async jobs.")                                            \
     X(GAUGE, queue_depth, "Operations waiting for the device.")                                    \
@@ -39,6 +45,8 @@
     X(COUNTER, device_failures, "Reopenings of the device.")                                       \
     X(COUNTER, key_evictions, "Keys evicted to make room.")                                        \
     X(COUNTER, refused_connections, "Connections refused.")                                        \
+    X(COUNTER, refused_relays,                                                                     \
+      "Network connections that failed their handshake or found no room.")                         \
     X(COUNTER, queue_wait_us, "Time that RSA operations waited for room on the device.")           \
     X(SIZES, batch_size, "RSA operations in a batch.")                                             \
     X(TIMES, latency_us, "Time from an RSA operation's launch to its answer.")                     \
@@ -81,6 +89,8 @@ struct og_status {
     struct og_status_totals totals;
     uint64_t asker_pid;   /* in the service's namespace, as are all ids here; 0 if outside it */
     uint64_t client_rows; /* written to the memfd that came with the question */
+    uint64_t peer_rows;
+    struct og_status_peer peers[OG_STATUS_MOST_PEERS]; /* upstreams if there are any, else relays */
 };
 
 /* Root gets a row for every connection, and another user for its own. */

@@ -11,6 +11,8 @@
 #include "service/schedule/delivery.h"
 #include "service/status/log.h"
 
+#define ENDPOINT_FORM "HOST:PORT, with an IPv6 address in brackets"
+
 static const char usage[] =
     "Usage: ossl-gpud [OPTION]...\n"
     "Runs the RSA and AES work of OpenSSL programs on a GPU. Stays in the foreground.\n"
@@ -27,6 +29,12 @@ static const char usage[] =
     "  --delivery-threads N  threads that wake callers; default: 1 per 4 cores, up to 3\n"
     "  --aes-memory MIB      the most memory that clients may share for AES, and so\n"
     "                        lock in RAM; default: a quarter of the machine's\n"
+    "  --listen HOST:PORT    also serve relays there\n"
+    "  --upstream HOST:PORT  be a relay: have that service, and no device, do private\n"
+    "                        RSA; may be repeated\n"
+    "  --tls-cert F          this service's certificate chain, its key, and the\n"
+    "  --tls-key F           authorities that the other end must be certified by;\n"
+    "  --tls-ca F            PEM files, which --listen and --upstream both need\n"
     "  --probe               only say whether the device opens, and exit with 1 if not\n"
     "  --help, --version\n";
 
@@ -39,6 +47,11 @@ static const struct option known_options[] = {
     {"wait", required_argument, NULL, 'w'},
     {"delivery-threads", required_argument, NULL, 't'},
     {"aes-memory", required_argument, NULL, 'm'},
+    {"listen", required_argument, NULL, 'l'},
+    {"upstream", required_argument, NULL, 'u'},
+    {"tls-cert", required_argument, NULL, 'C'},
+    {"tls-key", required_argument, NULL, 'K'},
+    {"tls-ca", required_argument, NULL, 'A'},
     {"probe", no_argument, NULL, 'p'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'v'},
@@ -63,7 +76,7 @@ static int find_word(const char *text, const char *const words[3])
     return -1;
 }
 
-/* This and the next return NULL, or else what the value should have been. */
+/* This and the next two return NULL, or else what the value should have been. */
 static const char *add_group(struct og_service_options *options, const char *name)
 {
     const struct group *group = getgrnam(name);
@@ -74,6 +87,21 @@ static const char *add_group(struct og_service_options *options, const char *nam
     if (group == NULL && !read_number(name, UINT32_MAX - 1, &number))
         return "the name or number of a group";
     options->groups[options->group_count++] = group != NULL ? group->gr_gid : number;
+    return NULL;
+}
+
+static const char *add_upstream(struct og_service_options *options, const char *text)
+{
+    struct og_endpoint endpoint;
+
+    if (!og_endpoint_parse(text, &endpoint) || endpoint.port == 0)
+        return ENDPOINT_FORM;
+    for (size_t i = 0; i < options->upstream_count; i++)
+        if (strcmp(options->upstreams[i], text) == 0)
+            return NULL;
+    if (options->upstream_count == OG_MOST_UPSTREAM_NAMES)
+        return "at most 16 names";
+    options->upstreams[options->upstream_count++] = text;
     return NULL;
 }
 
@@ -92,6 +120,22 @@ static const char *set_option(struct og_service_options *options, struct og_sock
             return "at most 8 sockets";
         sockets->each[sockets->count++] = value;
         return og_address_parse(value, &address) ? NULL : "a path or @name of 1 to 107 bytes";
+    case 'l':
+        if (options->listen != NULL)
+            return "one address; [::]:PORT stands for all";
+        options->listen = value;
+        return og_endpoint_parse(value, &(struct og_endpoint){0}) ? NULL : ENDPOINT_FORM;
+    case 'u':
+        return add_upstream(options, value);
+    case 'C':
+        options->tls.certificate = value;
+        return NULL;
+    case 'K':
+        options->tls.key = value;
+        return NULL;
+    case 'A':
+        options->tls.authority = value;
+        return NULL;
     case 'p':
         options->only_probes = true;
         return NULL;
@@ -125,6 +169,25 @@ static const char *set_option(struct og_service_options *options, struct og_sock
     }
 }
 
+/* Says why not. */
+static bool go_together(const struct og_service_options *options)
+{
+    const struct og_tls_files *tls = &options->tls;
+    const int files = (tls->certificate != NULL) + (tls->key != NULL) + (tls->authority != NULL);
+    const bool relays = options->upstream_count > 0;
+    const char *conflict = NULL;
+
+    if (relays && (options->listen != NULL || options->only_probes))
+        conflict = "--upstream goes with neither --listen nor --probe";
+    else if ((relays || options->listen != NULL) && files < 3)
+        conflict = "--listen and --upstream need --tls-cert, --tls-key and --tls-ca";
+    else if (!relays && options->listen == NULL && files > 0)
+        conflict = "--tls-cert, --tls-key and --tls-ca are for --listen or --upstream";
+    if (conflict != NULL)
+        og_log(stderr, "%s", conflict);
+    return conflict == NULL;
+}
+
 enum og_arguments_result og_arguments_read(int count, char **arguments,
                                            struct og_service_options *options,
                                            struct og_socket_names *sockets)
@@ -149,7 +212,7 @@ enum og_arguments_result og_arguments_read(int count, char **arguments,
         }
     }
     if (optind == count)
-        return OG_ARGUMENTS_RUN;
+        return go_together(options) ? OG_ARGUMENTS_RUN : OG_ARGUMENTS_WRONG;
     og_log(stderr, "unexpected argument \"%s\"; see --help for the options", arguments[optind]);
     return OG_ARGUMENTS_WRONG;
 }

@@ -9,10 +9,12 @@
 #include "base/bounds.h"
 #include "base/wait.h"
 #include "protocol/names.h"
+#include "service/gateway/gateway.h"
 #include "service/peers/connections.h"
 #include "service/peers/departures.h"
 #include "service/peers/messages.h"
 #include "service/peers/request_ring.h"
+#include "service/relay/relay.h"
 #include "service/schedule/scheduler.h"
 #include "service/status/log.h"
 
@@ -53,7 +55,7 @@ static void log_state(const struct og_service *service)
     const struct og_device_state *current = &service->device_state;
     FILE *log = service->options->log;
 
-    if (current->backend == NULL)
+    if (current->state != OG_SERVICE_READY)
         og_log(log, "%s: %s", og_service_state_name(current->state), current->note);
     else if (current->note[0] == '\0')
         og_log(log, "ready: %s on %s", current->backend->name, current->backend->device);
@@ -69,6 +71,8 @@ static void read_device_state(struct loop *loop)
     struct og_device_state before = service->device_state;
 
     og_device_read_state(service->device, &service->device_state);
+    if (service->relay != NULL)
+        og_relay_describe(service->relay, &service->device_state);
     if (service->device_state.state == before.state &&
         strcmp(service->device_state.note, before.note) == 0)
         return;
@@ -113,6 +117,14 @@ static void handle_device_event(struct loop *loop)
         reopen_device(loop, "it could not set up a key");
 }
 
+static void adopt_relay(struct og_service *service)
+{
+    struct og_arrival arrival;
+
+    if (og_gateway_take_arrival(service->gateway, &arrival))
+        og_connections_adopt_relay(service, arrival.socket, arrival.user);
+}
+
 static void handle_events(struct loop *loop)
 {
     struct og_service *service = loop->service;
@@ -130,6 +142,10 @@ static void handle_events(struct loop *loop)
             og_departures_collect(service);
         else if (source == service->device)
             handle_device_event(loop);
+        else if (source == service->gateway)
+            adopt_relay(service);
+        else if (source == service->relay)
+            og_relay_exchange(service->relay, service->now_ns);
         else
             og_messages_read(service, source);
     }
@@ -144,8 +160,10 @@ static bool do_work(struct loop *loop)
 {
     struct og_service *service = loop->service;
     const char *failure = NULL;
-    bool worked = og_scheduler_poll(service, &failure);
 
+    if (service->relay != NULL && service->scheduler.running_count > 0)
+        og_relay_exchange(service->relay, service->now_ns);
+    bool worked = og_scheduler_poll(service, &failure);
     worked |= og_aes_poll(service, &failure);
     if (failure != NULL)
         reopen_device(loop, failure);
@@ -168,6 +186,12 @@ static uint64_t review(struct loop *loop, uint64_t quiet_ns)
     og_rings_review(service, quiet_ns);
     uint64_t due_ns = og_min(og_departures_sweep(service), service->device_state.restart_at_ns);
     due_ns = og_min(due_ns, og_connections_expire(service));
+    if (service->relay != NULL) {
+        if (service->now_ns >= service->relay->review_ns &&
+            og_relay_review(service->relay, service->now_ns))
+            handle_device_event(loop);
+        due_ns = og_min(due_ns, service->relay->review_ns);
+    }
     if (idle_exit_ns == 0 || service->connection_counts[OG_PEER_SERVING] > 0)
         return due_ns;
     if (service->now_ns - loop->used_ns < idle_exit_ns)
@@ -212,6 +236,22 @@ static bool sleep_while_nothing_is_due(struct loop *loop)
     return wake_ns != 0;
 }
 
+/* An upstream's answer arrives on a socket, so a relay that does not spin need not nap either. */
+static bool sleep_until_upstream_answers(struct loop *loop)
+{
+    struct og_service *service = loop->service;
+
+    if (service->relay == NULL || loop->spins || service->watched.count > MANY_RINGS ||
+        service->queue.budget.used > 0 ||
+        service->scheduler.busy_count > service->scheduler.running_count)
+        return false;
+    bool sleeps = og_watch_list_ask_for_doorbells(&service->watched);
+    if (sleeps)
+        sleep_until(loop, service->now_ns + LONGEST_NAP_NS);
+    og_watch_list_decline_doorbells(&service->watched);
+    return true;
+}
+
 static void wait_for_work(struct loop *loop)
 {
     struct og_service *service = loop->service;
@@ -219,7 +259,7 @@ static void wait_for_work(struct loop *loop)
                 service->aes.tasks.used > 0;
     uint64_t waited_ns = service->now_ns - loop->worked_ns;
 
-    if (busy && sleep_while_nothing_is_due(loop))
+    if (busy && (sleep_until_upstream_answers(loop) || sleep_while_nothing_is_due(loop)))
         return;
     if (loop->spins && waited_ns < (busy ? BUSY_SPIN_NS : IDLE_SPIN_NS)) {
         og_cpu_relax();
@@ -284,6 +324,10 @@ enum og_service_end og_loop_run(struct og_service *service, size_t cores)
 
     for (size_t i = 0; i < listeners->count; i++)
         listens = listens && listen_to(service, listeners->each[i].socket, listeners);
+    if (service->gateway != NULL)
+        listens = listens && listen_to(service, service->gateway->arrivals[0], service->gateway);
+    if (service->relay != NULL)
+        listens = listens && listen_to(service, service->relay->epoll, service->relay);
     if (!listens || !listen_to(service, service->options->stop_descriptor, &loop) ||
         !listen_to(service, service->owners, &service->owners) ||
         !listen_to(service, og_device_descriptor(service->device), service->device)) {

@@ -12,8 +12,10 @@
 #include "base/cores.h"
 #include "base/wait.h"
 #include "kernels/common/secret_memory.h"
+#include "service/gateway/gateway.h"
 #include "service/loop.h"
 #include "service/peers/connections.h"
+#include "service/relay/relay.h"
 #include "service/schedule/scheduler.h"
 #include "service/status/log.h"
 
@@ -38,6 +40,10 @@ void og_service_defaults(struct og_service_options *options)
         .max_memories = 512,
         .max_shared_bytes = (size_t)sysconf(_SC_PHYS_PAGES) / 4 * (size_t)sysconf(_SC_PAGESIZE),
         .open_backend = og_backend_open,
+        .max_relays = 2048,
+        .handshake_ns = 5 * OG_NS_PER_S,
+        .relay_silence_ns = 10 * OG_NS_PER_S,
+        .resolve = og_endpoint_resolve,
         .stop_descriptor = -1,
         .log = stderr,
     };
@@ -51,7 +57,12 @@ static void share_out_descriptors(struct og_service *service)
     size_t usable = limit.rlim_cur - og_min(limit.rlim_cur / 2, RESERVED_DESCRIPTORS);
     service->max_clients = og_min(service->options->max_clients, usable / 4);
     /* A client takes its socket and a watch on its process. */
-    service->wakers.limit = og_min(MAX_WAKERS, usable - 2 * service->max_clients);
+    usable -= 2 * service->max_clients;
+    if (service->options->listen != NULL) {
+        service->max_relays = og_min(service->options->max_relays, service->max_clients / 2);
+        usable = og_excess(usable, og_gateway_descriptors(service->max_relays));
+    }
+    service->wakers.limit = og_min(MAX_WAKERS, usable);
 
     /* Growing the descriptor table takes milliseconds once a process has threads, so do it now. */
     int highest = fcntl(service->options->stop_descriptor, F_DUPFD_CLOEXEC,
@@ -60,6 +71,48 @@ static void share_out_descriptors(struct og_service *service)
         close(highest);
 }
 
+/* Logs why not. */
+static bool start_network(struct og_service *service, size_t cores)
+{
+    const struct og_service_options *options = service->options;
+
+    if (options->listen == NULL && options->upstream_count == 0)
+        return true;
+    service->tls = og_tls_start(&options->tls, options->log);
+    if (service->tls == NULL)
+        return false;
+    if (options->listen == NULL) {
+        service->relay = og_relay_start(options, service->tls);
+        if (service->relay == NULL)
+            og_log(options->log, "cannot start the relay: %s", strerror(errno));
+        return service->relay != NULL;
+    }
+    service->gateway = og_gateway_start(options, service->tls, service->max_relays, cores,
+                                        &service->delivery.may_spin);
+    if (service->gateway != NULL)
+        og_log(options->log, "listening on %s, with room for %zu relays",
+               service->gateway->acceptor.address, service->max_relays);
+    return service->gateway != NULL;
+}
+
+static bool start_device(struct og_service *service, const struct og_history *history)
+{
+    const struct og_service_options *options = service->options;
+
+    service->device = og_device_start(options, &history->retries,
+                                      service->relay != NULL ? &service->relay->backend : NULL);
+    service->memories = (struct og_memories){.device = service->device,
+                                             .count.limit = options->max_memories,
+                                             .max_bytes = options->max_shared_bytes,
+                                             .limits_users = options->group_count > 0};
+    if (service->device == NULL ||
+        !og_keys_init(&service->keys, service->device, options->max_keys, service->limits_users))
+        return false;
+    service->keys.evictions = history->counters.key_evictions;
+    return true;
+}
+
+/* Logs why not. */
 static bool set_up(struct og_service *service, const struct og_history *history, size_t cores)
 {
     const struct og_service_options *options = service->options;
@@ -72,6 +125,7 @@ static bool set_up(struct og_service *service, const struct og_history *history,
     for (size_t i = 0; i < OG_PEER_STAGES; i++)
         TAILQ_INIT(&service->connections[i]);
     TAILQ_INIT(&service->watched.members);
+    service->limits_users = options->group_count > 0 || options->listen != NULL;
     share_out_descriptors(service);
     og_access_init(&service->access, options->groups, options->group_count, options->own_pid);
     og_scheduler_init(&service->scheduler);
@@ -84,19 +138,15 @@ static bool set_up(struct og_service *service, const struct og_history *history,
     service->closer.pipe = -1;
     service->epoll = epoll_create1(EPOLL_CLOEXEC);
     service->owners = epoll_create1(EPOLL_CLOEXEC);
-    if (service->epoll < 0 || service->owners < 0 || !og_closer_start(&service->closer) ||
-        !og_queue_init(&service->queue, options->max_queued))
-        return false;
-    service->device = og_device_start(options, &history->retries);
-    service->memories = (struct og_memories){.device = service->device,
-                                             .count.limit = options->max_memories,
-                                             .max_bytes = options->max_shared_bytes,
-                                             .limits_users = options->group_count > 0};
-    if (service->device == NULL ||
-        !og_keys_init(&service->keys, service->device, options->max_keys, options->group_count > 0))
-        return false;
-    service->keys.evictions = history->counters.key_evictions;
-    return true;
+    if (service->epoll >= 0 && service->owners >= 0 && og_closer_start(&service->closer) &&
+        og_queue_init(&service->queue, options->max_queued)) {
+        if (!start_network(service, cores))
+            return false;
+        if (start_device(service, history))
+            return true;
+    }
+    og_log(options->log, "cannot start: %s", strerror(errno));
+    return false;
 }
 
 /* False if the device thread could not be stopped. */
@@ -104,6 +154,11 @@ static bool tear_down(struct og_service *service)
 {
     struct og_unfinished unfinished;
 
+    if (service->gateway != NULL)
+        service->counters.refused_relays += og_gateway_refusals(service->gateway);
+    og_gateway_stop(service->gateway);
+    og_relay_stop(service->relay);
+    og_tls_stop(service->tls);
     og_scheduler_abandon(service, &unfinished);
     og_aes_abandon(service, &unfinished);
     og_connections_hang_up_all(service);
@@ -113,6 +168,8 @@ static bool tear_down(struct og_service *service)
     og_closer_stop(&service->closer);
     bool stopped = service->device == NULL || og_device_stop(service->device, &unfinished);
 
+    if (stopped)
+        og_relay_free(service->relay);
     og_keys_free(&service->keys);
     og_queue_free(&service->queue);
     og_scheduler_free(&service->scheduler);
@@ -153,8 +210,6 @@ enum og_service_end og_service_run(const struct og_service_options *options)
                    options->listeners->each[i].name, service.max_clients, service.wakers.limit);
         og_secret_lock_stack();
         end = og_loop_run(&service, cores);
-    } else {
-        og_log(options->log, "cannot start: %s", strerror(errno));
     }
     /* First, so that a successor can start while the device closes. */
     if (end != OG_END_RESTART)

@@ -9,11 +9,14 @@
 
 #include "base/must_use.h"
 #include "kernels/backend.h"
+#include "service/network/address.h"
+#include "service/network/tls.h"
 #include "service/peers/listener.h"
 #include "service/status/history.h"
 
 enum {
     OG_SERVICE_MAX_GROUPS = 16,
+    OG_MOST_UPSTREAM_NAMES = 16,
     OG_NOTE_BYTES = 2 * OG_BACKEND_TEXT_BYTES,
 };
 
@@ -50,6 +53,17 @@ struct og_service_options {
     bool (*opens_in_new_process)(const struct og_service_options *options);
     /* Asked on the thread that opened a backend: whether only such a failure ruled out CUDA. */
     bool (*cuda_failed_to_start)(void);
+
+    /* Each is a HOST:PORT. A service has either or neither, and with either it needs `tls`. */
+    const char *listen;
+    const char *upstreams[OG_MOST_UPSTREAM_NAMES];
+    size_t upstream_count;
+    struct og_tls_files tls;
+    size_t max_relays;
+    uint64_t handshake_ns;     /* after which a peer that has not finished one is hung up on */
+    uint64_t relay_silence_ns; /* likewise for a relay that has sent nothing */
+    void (*resolve)(const struct og_endpoint *, struct og_ip_addresses *);
+
     bool only_probes; /* opens and closes the device, and serves nobody */
     /* A kernel that names this process as a peer cannot tell who is. 0 where clients share it. */
     pid_t own_pid;

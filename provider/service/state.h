@@ -39,9 +39,16 @@ struct og_service {
 
     struct og_peer_connection_list connections[OG_PEER_STAGES]; /* oldest first */
     size_t connection_counts[OG_PEER_STAGES];
-    size_t max_clients;
+    size_t max_clients; /* with the relays */
+    bool limits_users;
     struct og_watch_list watched;
     struct og_budget wakers;
+
+    /* Each is NULL unless the options ask for it. */
+    struct og_tls *tls;
+    struct og_gateway *gateway;
+    struct og_relay *relay;
+    size_t max_relays;
 
     struct og_device *device;
     struct og_device_state device_state; /* the latest */

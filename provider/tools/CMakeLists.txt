@@ -9,7 +9,7 @@ add_executable(ossl-gpu
     check/command.c check/device.c check/directive.c check/findings.c check/haproxy.c
     check/haproxy_file.c check/host_policy.c check/nginx.c check/nginx_dump.c check/offload.c
     check/openssl_cnf.c check/process.c check/scratch.c check/server.c check/subprocess.c
-    check/trial.c
+    check/network.c check/trial.c
     status/ask.c status/clients.c status/command.c)
 target_link_libraries(ossl-gpu PRIVATE og_status_views og_client og_library ${CMAKE_DL_LIBS})
 set_source_files_properties(check/openssl_cnf.c PROPERTIES

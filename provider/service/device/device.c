@@ -14,6 +14,8 @@
 
 #define GPU_HANG_NS (10 * OG_NS_PER_S)
 #define CPU_HANG_NS (300 * OG_NS_PER_S)
+/* A relay ends its own batches sooner. */
+#define RELAY_HANG_NS (2 * CPU_HANG_NS)
 #define LONGEST_RETRY_NS (60 * OG_NS_PER_S)
 #define STOP_WAIT_NS (2 * OG_NS_PER_S)
 
@@ -34,6 +36,7 @@ STAILQ_HEAD(job_queue, og_device_job);
 
 struct og_device {
     struct og_service_options options;
+    struct og_backend *relay;
     pthread_t thread;
     int event;
 
@@ -218,6 +221,12 @@ static bool open_backend(struct og_device *device, struct og_device_state *curre
 
     *current =
         (struct og_device_state){.state = OG_SERVICE_NO_DEVICE, .restart_at_ns = OG_NO_DEADLINE};
+    if (device->relay != NULL) {
+        current->state = OG_SERVICE_READY;
+        current->backend = device->relay;
+        current->hang_ns = RELAY_HANG_NS;
+        return true;
+    }
     struct og_backend *backend =
         options->open_backend(options->backend, options->device, current->note);
     if (backend == NULL)
@@ -349,13 +358,14 @@ static void free_device(struct og_device *device)
 }
 
 struct og_device *og_device_start(const struct og_service_options *options,
-                                  const struct og_retries *retries)
+                                  const struct og_retries *retries, struct og_backend *relay)
 {
     struct og_device *device = calloc(1, sizeof(*device));
 
     if (device == NULL)
         return NULL;
     device->options = *options;
+    device->relay = relay;
     device->retries = device->published.retries = *retries;
     device->published.restart_at_ns = OG_NO_DEADLINE;
     for (size_t i = 0; i < QUEUES; i++)

@@ -50,8 +50,11 @@ struct og_unfinished {
     size_t aes_count;
 };
 
+/* `relay` is NULL, or a backend to use in place of the options'. It needs no test, and never hangs.
+ */
 OG_MUST_USE struct og_device *og_device_start(const struct og_service_options *options,
-                                              const struct og_retries *retries);
+                                              const struct og_retries *retries,
+                                              struct og_backend *relay);
 /* False if the thread is still inside the driver after a short wait; nothing is freed then. */
 OG_MUST_USE bool og_device_stop(struct og_device *device, const struct og_unfinished *unfinished);
 

@@ -40,8 +40,8 @@ void og_keys_free(struct og_keys *keys)
 }
 
 /* The salt keeps a bucket's address from telling anything about a key, or being chosen. */
-static void digest_key(const struct og_keys *keys, uid_t user, const struct og_key_message *message,
-                       uint8_t digest[SHA256_DIGEST_LENGTH])
+static void digest_key(const struct og_keys *keys, uint64_t user,
+                       const struct og_key_message *message, uint8_t digest[SHA256_DIGEST_LENGTH])
 {
     const size_t start = offsetof(struct og_key_message, e);
     size_t end = message->is_private ? sizeof(*message) : offsetof(struct og_key_message, p);
@@ -101,7 +101,7 @@ static void tell_waiters(struct og_held_key *key, uint8_t state)
 }
 
 /* Counts one more key of this user's. NULL for lack of memory. */
-static struct og_key_owner *charge(struct og_keys *keys, uid_t user)
+static struct og_key_owner *charge(struct og_keys *keys, uint64_t user)
 {
     struct og_key_owner *owner = LIST_FIRST(&keys->owners);
 
@@ -199,7 +199,7 @@ static size_t modulus_length(const struct og_key_message *message)
 }
 
 /* NULL if there is no room for it now. */
-static struct og_held_key *start_loading(struct og_keys *keys, uid_t user,
+static struct og_held_key *start_loading(struct og_keys *keys, uint64_t user,
                                          const struct og_key_message *message,
                                          const uint8_t *digest, bool bulk)
 {

@@ -17,11 +17,12 @@ struct og_key_waiter;
 
 TAILQ_HEAD(og_key_list, og_held_key);
 
-/* A user who has keys in the table. */
+/* A user who has keys in the table: a user id, or a number beyond them for a relay's certificate.
+ */
 struct og_key_owner {
     struct og_key_list by_use; /* least recent first */
     size_t count;              /* with those that are loading */
-    uid_t user;
+    uint64_t user;
     LIST_ENTRY(og_key_owner) in_owners;
 };
 
@@ -56,7 +57,7 @@ struct og_keyring {
     struct og_key_binding *bindings;
     uint32_t length;
     uint32_t loading;
-    uid_t user;
+    uint64_t user;
     _Atomic uint32_t *words;
 };
 

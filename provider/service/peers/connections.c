@@ -42,13 +42,12 @@ bool og_connections_welcome(struct og_service *service, int socket, enum og_welc
     return og_socket_send(socket, &message, sizeof(message), -1) && welcome == OG_WELCOME_ACCEPTED;
 }
 
-static bool admit(struct og_service *service, int socket)
+/* NULL for lack of memory. */
+static struct og_peer_connection *open_connection(struct og_service *service, int socket,
+                                                  uint64_t user)
 {
     const size_t *counts = service->connection_counts;
-    struct ucred peer;
 
-    if (!og_access_allows(&service->access, socket, &peer))
-        return og_connections_welcome(service, socket, OG_WELCOME_NOT_ALLOWED);
     /* Silent connections make way, so that they cannot keep others out. */
     if (counts[OG_PEER_GREETING] + counts[OG_PEER_SERVING] >=
         service->max_clients + OG_GREETING_ROOM)
@@ -58,15 +57,38 @@ static bool admit(struct og_service *service, int socket)
     struct epoll_event interest = {.events = EPOLLIN, .data.ptr = connection};
     if (connection == NULL || epoll_ctl(service->epoll, EPOLL_CTL_ADD, socket, &interest) != 0) {
         free(connection);
-        return og_connections_welcome(service, socket, OG_WELCOME_FULL);
+        return NULL;
     }
     connection->socket = socket;
-    connection->keyring.user = connection->memories.user = peer.uid;
-    connection->pid = peer.pid;
+    connection->keyring.user = user;
     connection->owner_watch = -1;
     connection->heard_ns = service->now_ns;
     enter_stage(service, connection, OG_PEER_GREETING);
+    return connection;
+}
+
+static bool admit(struct og_service *service, int socket)
+{
+    struct ucred peer;
+
+    if (!og_access_allows(&service->access, socket, &peer))
+        return og_connections_welcome(service, socket, OG_WELCOME_NOT_ALLOWED);
+    struct og_peer_connection *connection = open_connection(service, socket, peer.uid);
+    if (connection == NULL)
+        return og_connections_welcome(service, socket, OG_WELCOME_FULL);
+    connection->memories.user = peer.uid;
+    connection->pid = peer.pid;
     return true;
+}
+
+void og_connections_adopt_relay(struct og_service *service, int socket, uint64_t user)
+{
+    struct og_peer_connection *connection = open_connection(service, socket, user);
+
+    if (connection != NULL)
+        connection->is_relay = true;
+    else
+        close(socket);
 }
 
 /* Without a descriptor to accept into, a waiting connection would keep the loop from sleeping. */

@@ -12,6 +12,8 @@ enum {
 
 /* Accepts a few, and leaves the rest for the loop's next turn. */
 void og_connections_accept(struct og_service *service);
+/* Takes over a socket from the gateway, which has checked who `user` is. */
+void og_connections_adopt_relay(struct og_service *service, int socket, uint64_t user);
 /* Sends WELCOME. True if it accepts the client and was sent. */
 OG_MUST_USE bool og_connections_welcome(struct og_service *service, int socket,
                                         enum og_welcome welcome);

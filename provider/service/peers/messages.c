@@ -13,14 +13,14 @@ enum {
 };
 
 /* In a service for several users, each leaves a quarter of what the others have not taken. */
-static bool has_place_for(const struct og_service *service, uid_t user)
+static bool has_place_for(const struct og_service *service, uint64_t user)
 {
     size_t serving = service->connection_counts[OG_PEER_SERVING];
     size_t most = OG_HELD_PER_VACANCY * (service->max_clients - serving);
     const struct og_peer_connection *connection;
     size_t held = 0;
 
-    if (service->options->group_count == 0 || serving < most)
+    if (!service->limits_users || serving < most)
         return most > 0;
     TAILQ_FOREACH(connection, &service->connections[OG_PEER_SERVING], in_stage)
     held += connection->keyring.user == user;
@@ -33,7 +33,8 @@ static bool has_place_for(const struct og_service *service, uid_t user)
  */
 static bool should_give_way(const struct og_service *service, pid_t caller)
 {
-    return service->options->idle_exit_ns != 0 && !service->options->listeners->activated &&
+    return service->options->idle_exit_ns != 0 && service->tls == NULL &&
+           !service->options->listeners->activated &&
            service->device_state.state == OG_SERVICE_NO_DEVICE && service->first_turned_away != 0 &&
            caller != service->first_turned_away;
 }

@@ -1,4 +1,4 @@
-/* What the service keeps for one local client. */
+/* What the service keeps for one client. */
 #ifndef OG_SERVICE_PEERS_PEER_CONNECTION_H
 #define OG_SERVICE_PEERS_PEER_CONNECTION_H
 
@@ -23,6 +23,7 @@ struct og_peer_connection {
     TAILQ_ENTRY(og_peer_connection) in_watched;
     TAILQ_ENTRY(og_peer_connection) in_stage;
     int socket;
+    bool is_relay; /* the gateway speaks for one here */
     pid_t pid;
     int owner_watch;   /* a pidfd, or -1 */
     uint32_t releases; /* the region's, when last swept */

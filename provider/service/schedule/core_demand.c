@@ -47,7 +47,7 @@ void og_core_demand_count_clients(struct og_core_demand *core_demand,
     if (now_ns - core_demand->counted_ns < RECOUNT_NS)
         return;
     for (; connection != NULL && at_work < enough; connection = TAILQ_NEXT(connection, in_stage))
-        at_work += now_ns - connection->heard_ns < AT_WORK_NS;
+        at_work += !connection->is_relay && now_ns - connection->heard_ns < AT_WORK_NS;
     core_demand->counted_ns = now_ns;
     core_demand->many_clients = at_work >= enough;
 }

@@ -21,7 +21,8 @@ struct og_flight {
     size_t task_capacity;
     size_t count;
     unsigned queue_class;
-    bool alone; /* launched on an idle device */
+    bool alone;    /* launched on an idle device */
+    bool computed; /* anything; a relay without an upstream ends its batches at once */
     uint64_t launched_ns;
     uint64_t hung_at_ns;
 

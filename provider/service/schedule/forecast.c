@@ -38,6 +38,8 @@ void og_forecast_answered(struct og_forecast *forecast, const struct og_flight *
     uint64_t sample = now_ns - flight->launched_ns;
 
     record->in_flight -= flight->count;
+    if (!flight->computed)
+        return;
     record->recent_ns = blend(record->recent_ns, sample);
     /* A client that finds this too long stops sending, so it must be slow to rise. */
     if (record->lone_ns != 0 && sample > 2 * record->lone_ns)

@@ -212,16 +212,20 @@ static bool retire_delivered(struct og_service *service)
 
 static void refuse_key(struct og_service *service, const struct og_rsa_task *task)
 {
+    char owner[sizeof("user 4294967295")] = "a relay";
+
+    if (!task->connection->is_relay)
+        snprintf(owner, sizeof(owner), "user %u", (uid_t)task->connection->keyring.user);
     if (task->key->state == OG_KEY_STATE_READY)
-        og_log(service->options->log, "a %u-byte key of user %u failed a check and goes to the CPU",
-               task->length, task->connection->keyring.user);
+        og_log(service->options->log, "a %u-byte key of %s failed a check and goes to the CPU",
+               task->length, owner);
     task->key->state = OG_KEY_STATE_REFUSED;
     og_keyring_refresh(&service->keys, &task->connection->keyring, task->key_id);
     service->counters.check_failures++;
 }
 
 /* Before delivery, so that whoever has an answer finds it counted. */
-static void count_verdicts(struct og_service *service, const struct og_flight *flight)
+static void count_verdicts(struct og_service *service, struct og_flight *flight)
 {
     const uint8_t *verdicts = flight->batch->verdicts;
     const enum og_operation operation = og_queue_class_operation(flight->queue_class);
@@ -235,6 +239,7 @@ static void count_verdicts(struct og_service *service, const struct og_flight *f
     for (size_t i = 0; good < flight->count && i < flight->count; i++)
         if (verdicts[i] == OG_VERDICT_CHECK_FAILED)
             refuse_key(service, &flight->tasks[i]);
+    flight->computed = good > 0;
     service->counters.batches++;
     og_histogram_add(&service->counters.batch_size, og_batch_size_bounds, flight->count, 1);
     if (operation == OG_RSA_PRIVATE)

@@ -5,6 +5,7 @@
 
 #include "base/wait.h"
 #include "protocol/names.h"
+#include "service/status/network.h"
 
 void og_status_add_fallbacks(const struct og_region *region, uint64_t sums[OG_CPU_REASONS])
 {
@@ -42,7 +43,8 @@ static size_t list_clients(const struct og_service *service, uid_t asker, int me
         return 0;
     TAILQ_FOREACH(connection, &service->connections[OG_PEER_SERVING], in_stage)
     {
-        if (count < OG_STATUS_MOST_CLIENTS && (asker == 0 || asker == connection->keyring.user))
+        if (count < OG_STATUS_MOST_CLIENTS && !connection->is_relay &&
+            (asker == 0 || asker == connection->keyring.user))
             rows[count++] = describe_client(connection);
     }
     munmap(rows, bytes);
@@ -86,7 +88,9 @@ void og_status_send(const struct og_service *service, const struct og_peer_conne
     status.totals.key_evictions = service->keys.evictions;
     TAILQ_FOREACH(connection, &service->connections[OG_PEER_SERVING], in_stage)
     {
+        status.clients -= connection->is_relay;
         og_status_add_fallbacks(connection->region, status.totals.cpu_fallbacks);
     }
+    og_status_add_network(service, &status);
     og_socket_send(asker->socket, &status, sizeof(status), -1);
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "tools/check/findings.h"
+#include "tools/check/network.h"
 #include "tools/check/scratch.h"
 
 static bool has_opencl_driver(void)
@@ -85,7 +86,7 @@ static void check_device(const struct og_program *program, const struct og_statu
     else if (answer->status.device_is_cpu && program->settings.offload != OG_OFFLOAD_ALWAYS)
         og_warn("device", og_format("%s is a CPU, which \"offload = auto\" never uses", device),
                 "run the service on a GPU; \"offload = always\" uses this one, for tests");
-    else if (note[0] != '\0')
+    else if (note[0] != '\0' && answer->status.upstreams == 0)
         og_warn("device", og_format("%s runs on OpenCL, because of %s", device, note),
                 "for an NVIDIA card, CUDA is much faster");
     else
@@ -114,12 +115,15 @@ static const char *service_fix(const struct og_status_answer *answer)
 void og_check_service(const struct og_program *program, const struct og_status_answer *answer,
                       bool was_started)
 {
-    check_driver(answer, og_is_ready(&answer->status));
+    if (answer->status.upstreams == 0)
+        check_driver(answer, og_is_ready(&answer->status));
     if (answer->outcome != OG_QUERY_ANSWERED) {
         og_fail("service", answer->error, service_fix(answer));
         return;
     }
-    check_device(program, answer);
+    og_check_network(&answer->status);
+    if (answer->status.upstreams == 0 || answer->status.upstreams_ready > 0)
+        check_device(program, answer);
     og_pass("service",
             og_format("ossl-gpud %s answers on %s%s", answer->status.version, answer->status.socket,
                       was_started ? "; it started on demand, and exits when idle" : ""));

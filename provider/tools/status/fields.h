@@ -54,6 +54,9 @@ static inline const void *og_list_row(const struct og_status_list *list, size_t 
 /* NULL unless it is a histogram. */
 const uint32_t *og_field_bounds(const struct og_field *field);
 
+/* A relay's upstreams, or else the relays that the service serves. Each name ends in _list. */
+struct og_status_list og_describe_peers(const struct og_status *status);
+
 bool og_is_ready(const struct og_status *status);
 
 #endif

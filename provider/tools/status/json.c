@@ -51,8 +51,12 @@ static void print_list(FILE *out, const struct og_status_list *list)
 void og_status_print_json(FILE *out, const struct og_status *status,
                           const struct og_status_list *clients)
 {
+    const struct og_status_list peers = og_describe_peers(status);
+
     fputc('{', out);
     print_members(out, og_status_fields, status);
+    if (peers.count > 0 || status->listen[0] != '\0')
+        print_list(out, &peers);
     if (clients != NULL)
         print_list(out, clients);
     fputs("}\n", out);

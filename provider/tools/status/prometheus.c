@@ -15,7 +15,7 @@ struct metric {
 };
 
 /* Prometheus counts time in seconds, and ends a counter's name in _total. */
-static struct metric metric_of(const struct og_field *field)
+static struct metric metric_of(const char *prefix, const struct og_field *field)
 {
     const char *unit = strrchr(field->name, '_');
     struct metric metric = {.per_unit = 1};
@@ -25,8 +25,8 @@ static struct metric metric_of(const struct og_field *field)
         metric.per_unit = unit[1] == 'm' ? 1000 : 1000000;
         length = unit - field->name;
     }
-    snprintf(metric.name, sizeof(metric.name), "ossl_gpu_%.*s%s%s", (int)length, field->name,
-             metric.per_unit > 1 ? "_seconds" : "",
+    snprintf(metric.name, sizeof(metric.name), "ossl_gpu_%s%.*s%s%s", prefix, (int)length,
+             field->name, metric.per_unit > 1 ? "_seconds" : "",
              field->kind == OG_FIELD_COUNTER || field->kind == OG_FIELD_REASONS ? "_total" : "");
     return metric;
 }
@@ -71,7 +71,7 @@ static void print_histogram(FILE *out, const struct metric *metric,
 
 static void print_field(FILE *out, const struct og_field *field, const struct og_status *status)
 {
-    const struct metric metric = metric_of(field);
+    const struct metric metric = metric_of("", field);
     const void *value = og_field_in(status, field);
 
     if (og_field_bounds(field) != NULL) {
@@ -88,12 +88,13 @@ static void print_field(FILE *out, const struct og_field *field, const struct og
                 ((const uint64_t *)value)[reason]);
 }
 
-/* A record's texts are its labels. */
-static void print_labels(FILE *out, const struct og_field *fields, const void *record)
+/* A record's texts are its labels, up to the field `end` unless that is NULL. */
+static void print_labels(FILE *out, const struct og_field *fields, const struct og_field *end,
+                         const void *record)
 {
     char separator = '{';
 
-    for (const struct og_field *field = fields; field->name != NULL; field++) {
+    for (const struct og_field *field = fields; field != end && field->name != NULL; field++) {
         if (field->kind != OG_FIELD_TEXT)
             continue;
         fprintf(out, "%c%s=", separator, field->name);
@@ -101,6 +102,29 @@ static void print_labels(FILE *out, const struct og_field *fields, const void *r
         separator = ',';
     }
     fputc('}', out);
+}
+
+/* Only the name and the address label a row, so that a change of state begins no new series. */
+static void print_peers(FILE *out, const struct og_status *status)
+{
+    const struct og_status_list peers = og_describe_peers(status);
+    const struct og_field *numbers = peers.fields + 2;
+
+    for (const struct og_field *field = numbers; peers.count > 0 && field->name != NULL; field++) {
+        if (field->kind == OG_FIELD_TEXT)
+            continue;
+        const struct metric metric =
+            metric_of(status->upstreams > 0 ? "upstream_" : "relay_", field);
+        print_header(out, metric.name, field->kind == OG_FIELD_GAUGE ? "gauge" : "counter",
+                     field->help);
+        for (size_t i = 0; i < peers.count; i++) {
+            fputs(metric.name, out);
+            print_labels(out, peers.fields, numbers, og_list_row(&peers, i));
+            fputc(' ', out);
+            print_number(out, &metric, og_number_in(og_list_row(&peers, i), field));
+            fputc('\n', out);
+        }
+    }
 }
 
 void og_status_print_prometheus(FILE *out, const struct og_status *status)
@@ -113,9 +137,10 @@ void og_status_print_prometheus(FILE *out, const struct og_status *status)
     fprintf(out, "ossl_gpu_ready %d\n", og_is_ready(status));
     print_header(out, "ossl_gpu_info", "gauge", "The service and its device.");
     fputs("ossl_gpu_info", out);
-    print_labels(out, og_status_fields, status);
+    print_labels(out, og_status_fields, NULL, status);
     fputs(" 1\n", out);
     for (const struct og_field *field = og_status_fields; field->name != NULL; field++)
         if (field->kind != OG_FIELD_TEXT && field->kind != OG_FIELD_ID)
             print_field(out, field, status);
+    print_peers(out, status);
 }

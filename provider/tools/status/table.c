@@ -119,6 +119,7 @@ void og_status_print_table(FILE *out, const struct og_status *now, const struct 
     const struct og_status at_start = {0};
     const struct og_status *from = follows(now, before) ? before : &at_start;
     const double seconds = (double)(now->uptime_ms - from->uptime_ms) / 1000;
+    const struct og_status_list peers = og_describe_peers(now);
     char heading[CELL_BYTES];
 
     for (const struct og_field *field = og_status_fields; field->name != NULL; field++)
@@ -128,6 +129,10 @@ void og_status_print_table(FILE *out, const struct og_status *now, const struct 
             heading);
     for (const struct og_field *field = og_status_fields; field->name != NULL; field++)
         print_total(out, field, now, from, seconds);
+    if (peers.count > 0) {
+        fprintf(out, "\n%s\n", peers.name);
+        og_status_print_list(out, &peers);
+    }
 }
 
 /* Texts stand on the left of their column, and numbers on the right. No `row` means the heading. */

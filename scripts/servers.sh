@@ -53,3 +53,36 @@ get_servers() {
     [[ -x /usr/sbin/haproxy || -x $1/usr/sbin/haproxy ]] || packages+=(haproxy)
     ((${#packages[@]} == 0)) || unpack "$1" "${packages[@]}"
 }
+
+# get_system FOLDER: a small copy of this distribution in FOLDER/system, with the eight servers
+# installed, for the tests that boot it. Only root can make one.
+get_system() {
+    local system=$1/system suite mirror
+    local packages=(nginx libnginx-mod-stream haproxy apache2 postfix dovecot-imapd redis-server
+        postgresql stunnel4 ssl-cert pocl-opencl-icd)
+    ((EUID == 0)) || return 1
+    want debootstrap has_command debootstrap
+    install_missing || return 1
+    has_command systemd-nspawn || [[ -x $1/servers/usr/bin/systemd-nspawn ]] ||
+        unpack "$1/servers" systemd-container || return 1
+    [[ ! -d $system ]] || return 0
+
+    suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    # shellcheck disable=SC2016
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' "Release: $suite" | head -n 1)
+    rm -rf --one-file-system "$system.part"
+    # In namespaces of its own, whatever it mounts or starts ends with it.
+    unshare --mount --pid --fork debootstrap --variant=minbase --include=systemd-sysv,dbus \
+        "$suite" "$system.part" "$mirror" || return 1
+    rm -f "$system.part/etc/apt/sources.list"
+    cp -r /etc/apt/sources.list* "$system.part/etc/apt/"
+    cp /etc/hosts "$system.part/etc/"
+    printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$system.part/usr/sbin/policy-rc.d"
+    # shellcheck disable=SC2016
+    DEBIAN_FRONTEND=noninteractive LC_ALL=C unshare --mount --pid --uts --fork --mount-proc \
+        --root "$system.part" sh -c 'hostname localhost; apt-get -q update
+            apt-get -q -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io install "$@" &&
+            apt-get clean' sh "${packages[@]}" || return 1
+    rm "$system.part/usr/sbin/policy-rc.d"
+    mv "$system.part" "$system"
+}

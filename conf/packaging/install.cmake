@@ -4,6 +4,8 @@ include(CMakePackageConfigHelpers)
 get_filename_component(openssl_libdir ${OPENSSL_CRYPTO_LIBRARY} DIRECTORY)
 set(OSSL_GPU_MODULE_DIR ${openssl_libdir}/ossl-modules CACHE PATH "OpenSSL's module folder")
 set(OSSL_GPU_NGINX_MODULE_DIR /usr/lib/nginx/modules CACHE PATH "nginx's module folder")
+target_compile_definitions(ossl-gpu PRIVATE
+    OG_MODULE_DIR="${OSSL_GPU_MODULE_DIR}" OG_NGINX_MODULE_DIR="${OSSL_GPU_NGINX_MODULE_DIR}")
 set(packaging ${CMAKE_CURRENT_LIST_DIR})
 set(generated ${PROJECT_BINARY_DIR}/packaging)
 set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS

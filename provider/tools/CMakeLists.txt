@@ -10,9 +10,12 @@ add_executable(ossl-gpu
     check/haproxy_file.c check/host_policy.c check/nginx.c check/nginx_dump.c check/offload.c
     check/openssl_cnf.c check/process.c check/scratch.c check/server.c check/subprocess.c
     check/network.c check/trial.c
+    enable/changes.c enable/command.c enable/haproxy.c enable/nginx.c enable/plan.c
+    enable/servers.c enable/systemd.c enable/tree.c enable/unit.c
+    run/child.c run/command.c run/configuration.c run/summary.c
     status/ask.c status/clients.c status/command.c)
 target_link_libraries(ossl-gpu PRIVATE og_status_views og_client og_library ${CMAKE_DL_LIBS})
-set_source_files_properties(check/openssl_cnf.c PROPERTIES
+set_source_files_properties(check/openssl_cnf.c run/configuration.c PROPERTIES
     COMPILE_DEFINITIONS OG_PRIVATE_MODULE_DIR="${CMAKE_INSTALL_LIBDIR}/ossl-modules")
 
 add_subdirectory(pmkrsa)

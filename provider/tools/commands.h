@@ -7,6 +7,9 @@ enum {
     OG_EXIT_USAGE = 2,
 };
 
+int og_run_command(int count, char **arguments);
+int og_enable_command(int count, char **arguments);
+int og_disable_command(int count, char **arguments);
 int og_check_command(int count, char **arguments);
 int og_status_command(int count, char **arguments);
 int og_bench_command(int count, char **arguments);

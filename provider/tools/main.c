@@ -11,6 +11,9 @@ static const struct command {
     const char *summary;
     int (*run)(int count, char **arguments);
 } commands[] = {
+    {"run", "run a program with the provider on", og_run_command},
+    {"enable", "turn the provider on for a systemd service", og_enable_command},
+    {"disable", "turn it off again", og_disable_command},
     {"check", "find out whether offload is on, and what to change if not", og_check_command},
     {"status", "show the service's state and counters", og_status_command},
     {"bench", "measure rate and latency beside OpenSSL alone", og_bench_command},

@@ -1,0 +1,177 @@
+#include "tools/enable/systemd.h"
+
+#include <grp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "client/transport/status_query.h"
+#include "tools/check/scratch.h"
+#include "tools/check/subprocess.h"
+
+enum {
+    /* systemd takes a simple service to have started as soon as it has forked. */
+    SETTLING_S = 2,
+    /* A driver may have to compile the kernels. */
+    DEVICE_PATIENCE_S = 120,
+    STATUS_PATIENCE_MS = 10000,
+};
+
+/* `options` are words of our own. The unit's name, which may be NULL, stays one argument. */
+static struct og_outcome systemctl(const char *options, const char *unit)
+{
+    const char *program = og_find_program("systemctl");
+    struct og_list command = og_words(og_format("systemctl %s --", options));
+
+    command.each[0] = program != NULL ? program : "/usr/bin/systemctl";
+    if (unit != NULL)
+        og_list_add(&command, unit);
+    return og_run(command.each, NULL);
+}
+
+static const char *property(const char *unit, const char *name)
+{
+    char *value = systemctl(og_format("show --value --property %s", name), unit).output;
+
+    value[strcspn(value, "\n")] = '\0';
+    return value;
+}
+
+struct og_list og_running_units(const struct og_unit *unit)
+{
+    char *rest = systemctl("list-units --type service --state active,reloading --plain --no-legend "
+                           "--full",
+                           NULL)
+                     .output;
+    struct og_list units = {0};
+
+    for (char *line; (line = strsep(&rest, "\n")) != NULL;) {
+        const char *name = strsep(&line, " ");
+        if (og_equal(name, unit->name) ||
+            (og_equal(unit->instance, "") && og_starts_with(name, og_format("%s@", unit->stem))))
+            og_list_add(&units, name);
+    }
+    return units;
+}
+
+const char *og_validate_server(const struct og_plan *plan)
+{
+    const struct og_list *command = &plan->validation;
+    const char *program = command->count > 0 ? og_find_program(command->each[0]) : NULL;
+
+    if (program == NULL)
+        return NULL;
+    command->each[0] = program;
+    const char *const variables[] = {
+        plan->paths.count > 0 ? og_format("OPENSSL_CONF=%s", plan->openssl_cnf) : NULL, NULL};
+    struct og_outcome outcome = og_run(command->each, variables);
+    if (outcome.status == 0)
+        return NULL;
+    return og_format("%s refuses its configuration: %s", program, outcome.errors);
+}
+
+const char *og_reload_units(bool restarts_service)
+{
+    const char *const sysusers[] = {og_find_program("systemd-sysusers"), "ossl-gpu.conf", NULL};
+
+    /* `cmake --install` makes no account. */
+    if (getgrnam("ossl-gpu") == NULL && sysusers[0] != NULL)
+        og_run(sysusers, NULL);
+    struct og_outcome outcome = systemctl("daemon-reload", NULL);
+    if (outcome.status == 0 && restarts_service)
+        outcome = systemctl("try-restart", "ossl-gpud.service");
+    return outcome.status == 0 ? NULL : og_format("systemctl failed: %s", outcome.errors);
+}
+
+const char *og_restart_units(const struct og_list *units)
+{
+    const char *problem = NULL;
+    struct og_list runs = {0};
+
+    for (size_t i = 0; i < units->count; i++) {
+        printf("restart %s\n", units->each[i]);
+        fflush(stdout);
+        /* Failed starts count towards a limit, which would refuse the one that repairs them. */
+        systemctl("reset-failed", units->each[i]);
+        struct og_outcome outcome = systemctl("restart", units->each[i]);
+        if (outcome.status != 0)
+            problem = og_format("%s did not restart: %s", units->each[i], outcome.errors);
+        og_list_add(&runs, property(units->each[i], "InvocationID"));
+    }
+    sleep(units->count > 0 && problem == NULL ? SETTLING_S : 0);
+    for (size_t i = 0; i < units->count && problem == NULL; i++)
+        if (!og_equal(property(units->each[i], "ActiveState"), "active") ||
+            !og_equal(property(units->each[i], "InvocationID"), runs.each[i]))
+            problem = og_format("%s ended soon after its restart: see journalctl -u %s",
+                                units->each[i], units->each[i]);
+    return problem;
+}
+
+static void wait_for_device(void)
+{
+    struct og_settings settings;
+    struct og_status_answer answer;
+
+    og_settings_init(&settings);
+    for (unsigned i = 0; i < DEVICE_PATIENCE_S; i++) {
+        if (!og_status_query(&settings, STATUS_PATIENCE_MS, &answer, NULL) ||
+            !og_equal(answer.status.state, "starting"))
+            return;
+        sleep(1);
+    }
+}
+
+static bool mentions(const char *process, const char *file, const char *text)
+{
+    const char *content = og_read_file(og_resolve(process, file), NULL);
+
+    return content != NULL && strstr(content, text) != NULL;
+}
+
+/* One that has the provider, and is not root's if possible: that is the one that signs. */
+static const char *find_worker(const char *unit)
+{
+    const char *group = og_format("%s\n", property(unit, "ControlGroup"));
+    struct og_list processes = og_tree_list("/proc", "[1-9]*");
+    const char *found = NULL;
+
+    for (size_t i = 0; i < processes.count && group[0] == '/'; i++) {
+        const char *process = processes.each[i];
+        if (!mentions(process, "cgroup", group) || !mentions(process, "maps", "/gpu.so"))
+            continue;
+        found = basename(process);
+        if (!mentions(process, "status", "\nUid:\t0\t0\t"))
+            break;
+    }
+    return found;
+}
+
+int og_check_unit(const struct og_plan *plan, const char *name)
+{
+    struct og_list command = og_words("ossl-gpu check --openssl-cnf");
+    const char *pid = find_worker(name);
+    int status = 0;
+
+    if (pid == NULL && !plan->starts_workers_on_demand)
+        pid = property(name, "MainPID");
+    og_list_add(&command, plan->openssl_cnf);
+    if (pid != NULL && strtol(pid, NULL, 10) > 0) {
+        og_list_add(&command, og_format("--pid=%s", pid));
+    } else {
+        printf("\nNo process of %s uses OpenSSL yet, so the check is of its files alone.\n", name);
+        if (plan->user != NULL)
+            og_list_add(&command, og_format("--user=%s", plan->user));
+    }
+    putchar('\n');
+    fflush(stdout);
+    wait_for_device();
+
+    pid_t child = fork();
+    if (child == 0) {
+        execv("/proc/self/exe", (char *const *)command.each);
+        _exit(EXIT_FAILURE);
+    }
+    bool has_ended = child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status);
+    return has_ended ? WEXITSTATUS(status) : EXIT_FAILURE;
+}

@@ -1,4 +1,4 @@
-# What `cmake --install` and `cpack` deliver.
+# What `cmake --install` and `cpack` deliver, in the components provider, tools, development and nginx.
 include(CMakePackageConfigHelpers)
 
 get_filename_component(openssl_libdir ${OPENSSL_CRYPTO_LIBRARY} DIRECTORY)
@@ -6,6 +6,7 @@ set(OSSL_GPU_MODULE_DIR ${openssl_libdir}/ossl-modules CACHE PATH "OpenSSL's mod
 set(OSSL_GPU_NGINX_MODULE_DIR /usr/lib/nginx/modules CACHE PATH "nginx's module folder")
 target_compile_definitions(ossl-gpu PRIVATE
     OG_MODULE_DIR="${OSSL_GPU_MODULE_DIR}" OG_NGINX_MODULE_DIR="${OSSL_GPU_NGINX_MODULE_DIR}")
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME tools)
 set(packaging ${CMAKE_CURRENT_LIST_DIR})
 set(generated ${PROJECT_BINARY_DIR}/packaging)
 set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
@@ -39,7 +40,7 @@ foreach(name openssl.cnf gpu.cnf)
 endforeach()
 
 function(og_install_manual page section)
-    install(FILES docs/man/${page}.${section} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+    install(FILES docs/man/${page}.${section} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section} ${ARGN})
 endfunction()
 
 function(og_install_program name section)
@@ -52,7 +53,14 @@ function(og_install_pkg_config name description)
     set(folder ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
     file(RELATIVE_PATH to_headers ${folder} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
     configure_file(${packaging}/library.pc.in ${generated}/${name}.pc @ONLY)
-    install(FILES ${generated}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+    install(FILES ${generated}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
+        COMPONENT development)
+endfunction()
+
+function(og_install_library name description)
+    install(TARGETS ${name} EXPORT ossl-gpu LIBRARY COMPONENT tools NAMELINK_COMPONENT development
+        PUBLIC_HEADER COMPONENT development)
+    og_install_pkg_config(${name} ${description})
 endfunction()
 
 og_install_program(ossl-gpu 1)
@@ -60,54 +68,38 @@ og_install_program(ossl-gpud 8)
 if(TARGET pmkrsa)
     og_install_program(pmkrsa 1)
 endif()
-og_install_manual(ossl-gpu-provider 7)
+og_install_manual(ossl-gpu-provider 7 COMPONENT provider)
 
 if(TARGET osslgpu)
     target_include_directories(osslgpu INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-    install(TARGETS osslgpu EXPORT ossl-gpu)
-    og_install_pkg_config(osslgpu "Batches of cryptographic work for ossl-gpud")
+    og_install_library(osslgpu "Batches of cryptographic work for ossl-gpud")
 
     set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ossl-gpu)
     write_basic_package_version_file(${generated}/ossl-gpu-config-version.cmake
         COMPATIBILITY SameMinorVersion)
     install(EXPORT ossl-gpu NAMESPACE ossl-gpu:: FILE ossl-gpu-config.cmake
-        DESTINATION ${package_dir})
-    install(FILES ${generated}/ossl-gpu-config-version.cmake DESTINATION ${package_dir})
+        DESTINATION ${package_dir} COMPONENT development)
+    install(FILES ${generated}/ossl-gpu-config-version.cmake DESTINATION ${package_dir}
+        COMPONENT development)
 endif()
 if(TARGET osslgpu_cuda)
-    og_install_pkg_config(osslgpu_cuda "AES-256-CTR on CUDA device memory")
+    og_install_library(osslgpu_cuda "AES-256-CTR on CUDA device memory")
 endif()
 
 install(FILES conf/ossl-gpu.sysusers DESTINATION lib/sysusers.d RENAME ossl-gpu.conf)
 install(FILES conf/ossl-gpud.socket DESTINATION lib/systemd/system)
-install(FILES conf/haproxy-unit.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/ossl-gpu)
 install(FILES README.md TYPE DOC OPTIONAL)
 install(DIRECTORY conf docs TYPE DOC PATTERN man EXCLUDE PATTERN packaging EXCLUDE)
 
 configure_file(${packaging}/by-prefix.cmake.in ${generated}/by-prefix.cmake @ONLY)
-install(SCRIPT ${generated}/by-prefix.cmake)
-install(CODE "og_install_provider([[$<TARGET_FILE:gpu>]])")
-install(CODE "og_install_configuration([[${PROJECT_SOURCE_DIR}/conf]])")
+install(SCRIPT ${generated}/by-prefix.cmake ALL_COMPONENTS)
+install(CODE "og_install_provider([[$<TARGET_FILE:gpu>]])" COMPONENT provider)
+install(CODE "og_install_service_link()")
+install(CODE "og_install_configuration([[${PROJECT_SOURCE_DIR}/conf]])" COMPONENT provider)
 install(CODE "og_install_unit([[${PROJECT_SOURCE_DIR}/conf/ossl-gpud.service]])")
 if(TARGET ngx_ssl_gpu_module)
-    install(CODE "og_install_nginx_module([[$<TARGET_FILE:ngx_ssl_gpu_module>]])")
+    install(CODE "og_install_nginx_module([[$<TARGET_FILE:ngx_ssl_gpu_module>]])"
+        COMPONENT nginx)
 endif()
 
-set(CPACK_GENERATOR DEB)
-set(CPACK_SOURCE_GENERATOR "")
-set(CPACK_PACKAGE_CONTACT "The ossl-gpu project")
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "OpenSSL 3 provider that runs RSA and AES-256-CTR on a GPU")
-set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
-"Holds the provider, the service that owns the GPU, tools and libraries.
-Installing it changes no openssl.cnf and starts nothing.")
-set(CPACK_STRIP_FILES ON)
-set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS})
-set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-set(CPACK_DEBIAN_PACKAGE_SECTION utils)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "systemd | systemd-standalone-sysusers | systemd-sysusers")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS ocl-icd-libopencl1)
-set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
-set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
-    ${packaging}/postinst ${packaging}/prerm ${packaging}/postrm ${packaging}/triggers)
-include(CPack)
+include(${packaging}/packages.cmake)

@@ -51,4 +51,3 @@ target_compile_options(osslgpu_cuda PRIVATE ${nvcc_options})
 target_include_directories(osslgpu_cuda INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # The static runtime inside stays apart from the caller's own.
 target_link_options(osslgpu_cuda PRIVATE LINKER:--exclude-libs,ALL)
-install(TARGETS osslgpu_cuda EXPORT ossl-gpu)

@@ -34,7 +34,7 @@ add_custom_command(OUTPUT ${configured}/objs/Makefile
 
 add_library(ngx_ssl_gpu_module MODULE
     hold.c http.c jobs.c modules.c setting.c stream.c ${configured}/objs/Makefile)
-set_target_properties(ngx_ssl_gpu_module PROPERTIES PREFIX "")
+set_target_properties(ngx_ssl_gpu_module PROPERTIES PREFIX "" NGINX_SOURCE ${nginx_source})
 set(folders core event event/modules event/quic os/unix http http/modules stream)
 list(TRANSFORM folders PREPEND ${nginx_source}/src/)
 target_include_directories(ngx_ssl_gpu_module SYSTEM PRIVATE ${configured}/objs ${folders})

@@ -45,6 +45,19 @@ def installed(name):
     return shutil.which(name, path=":".join(folders)) or pytest.skip(f"{name} is not installed")
 
 
+def install(build, *options, **variables):
+    """Naming the components keeps the record of a real installation from being overwritten."""
+    for component in "provider", "tools", "development", "nginx":
+        run("cmake", "--install", build, "--component", component, *options, **variables)
+
+
+def make_packages(folder):
+    """Returns each package's file under its name."""
+    installed("dpkg-shlibdeps")
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder, cwd=folder)
+    return {file.name.partition("_")[0]: file for file in folder.glob("*.deb")}
+
+
 def edited(text, *changes):
     """Applies (old, new) pairs, each of which must change something."""
     for old, new in changes:

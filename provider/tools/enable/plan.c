@@ -100,7 +100,9 @@ static const char *plan_openssl_cnf(struct og_plan *plan, const char *module)
     if (is_from_file) {
         og_plan_file(plan, own_path(plan, "env"),
                      og_format("OPENSSL_CONF='%s'\n", plan->openssl_cnf));
-        lines = og_format("%sEnvironmentFile=%s\n", lines, own_path(plan, "env"));
+        /* This setting is a shell pattern, and takes no quotes. */
+        lines = og_format("%sEnvironmentFile=%s\n", lines,
+                          og_replaced(own_path(plan, "env"), "\\", "\\\\"));
     }
 
     struct og_configuration configuration = og_add_provider(&addition);

@@ -100,6 +100,15 @@ struct og_list og_tree_list(const char *folder, const char *pattern)
     return paths;
 }
 
+const char *og_replaced(const char *text, const char *old, const char *new)
+{
+    const char *done = "";
+
+    for (const char *at; (at = strstr(text, old)) != NULL; text = at + strlen(old))
+        done = og_format("%s%.*s%s", done, (int)(at - text), text, new);
+    return og_format("%s%s", done, text);
+}
+
 struct og_list og_words(const char *line)
 {
     static const char gaps[] = " \t\r=;";

@@ -27,6 +27,8 @@ char *og_tree_read(const char *path);
 /* The paths in a folder whose names match a shell pattern, sorted. */
 struct og_list og_tree_list(const char *folder, const char *pattern);
 
+const char *og_replaced(const char *text, const char *old, const char *new);
+
 /*
  * A loose reading that fits the servers' files and the units alike. Words end at spaces, `=` and
  * `;`, and lose their quotes. A `#` at the start of a word ends them.

@@ -91,15 +91,6 @@ static struct og_list find_drop_ins(const struct og_unit *unit)
     return paths;
 }
 
-static const char *replaced(const char *text, const char *old, const char *new)
-{
-    const char *done = "";
-
-    for (const char *at; (at = strstr(text, old)) != NULL; text = at + strlen(old))
-        done = og_format("%s%.*s%s", done, (int)(at - text), text, new);
-    return og_format("%s%s", done, text);
-}
-
 bool og_unit_find(const char *given, struct og_unit *unit)
 {
     *unit = (struct og_unit){0};
@@ -119,9 +110,9 @@ bool og_unit_find(const char *given, struct og_unit *unit)
         const char *more = og_tree_read(drop_ins.each[i]);
         text = og_format("%s\n%s", text, more != NULL ? more : "");
     }
-    text = replaced(text, "\\\n", " ");
+    text = og_replaced(text, "\\\n", " ");
     bool is_instance = unit->instance != NULL && unit->instance[0] != '\0';
-    unit->text = is_instance ? replaced(text, "%i", unit->instance) : text;
+    unit->text = is_instance ? og_replaced(text, "%i", unit->instance) : text;
     return true;
 }
 
@@ -214,6 +205,6 @@ const char *og_unit_quote(const char *text)
 {
     if (text[strspn(text, PLAIN "/=")] == '\0')
         return text;
-    text = replaced(replaced(replaced(text, "\\", "\\\\"), "\"", "\\\""), "%", "%%");
+    text = og_replaced(og_replaced(og_replaced(text, "\\", "\\\\"), "\"", "\\\""), "%", "%%");
     return og_format("\"%s\"", text);
 }

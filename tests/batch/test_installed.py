@@ -1,7 +1,7 @@
 """The example and pmkrsa, from an installed tree."""
 
 import pytest
-from operations import installed, run
+from operations import install, installed, run
 from programs import BUILD, ROOT, running_service
 
 pytestmark = pytest.mark.skipif(
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.skipif(
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     root = tmp_path_factory.mktemp("root")
-    run("cmake", "--install", BUILD, "--component", "Unspecified", "--prefix", "/opt", DESTDIR=root)
+    install(BUILD, "--prefix", "/opt", DESTDIR=root)
     return root / "opt"
 
 

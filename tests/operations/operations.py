@@ -58,6 +58,12 @@ def make_packages(folder):
     return {file.name.partition("_")[0]: file for file in folder.glob("*.deb")}
 
 
+def write_files(root, texts):
+    for name, text in texts.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
 def edited(text, *changes):
     """Applies (old, new) pairs, each of which must change something."""
     for old, new in changes:

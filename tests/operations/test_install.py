@@ -1,4 +1,4 @@
-"""The installed tree and the .deb, always under a private root or prefix."""
+"""The installed tree and the packages, always under a private root or prefix."""
 
 import json
 import os
@@ -7,18 +7,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from operations import Report, as_root, attempt, installed, run
+from operations import Report, as_root, attempt, install, installed, make_packages, run, write_files
 from programs import BUILD, FULL, ROOT, running_service
 
 pytestmark = pytest.mark.skipif(
     not (BUILD / "cmake_install.cmake").exists(), reason="needs the folder that was built in"
 )
 UNIT = "lib/systemd/system/ossl-gpud.service"
-
-
-def install(build, *options, **variables):
-    """Naming the component keeps the record of a real installation from being overwritten."""
-    run("cmake", "--install", build, "--component", "Unspecified", *options, **variables)
 
 
 def module_folder():
@@ -60,12 +55,8 @@ def prefix(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def package(tmp_path_factory):
-    installed("dpkg-shlibdeps")
-    folder = tmp_path_factory.mktemp("package")
-    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder, cwd=folder)
-    (deb,) = folder.glob("ossl-gpu_*.deb")
-    return deb
+def packages(tmp_path_factory):
+    return make_packages(tmp_path_factory.mktemp("packages"))
 
 
 def test_a_system_prefix_uses_openssls_module_folder(tmp_path):
@@ -136,12 +127,13 @@ def test_programs_build_against_the_library(prefix, tmp_path):
 
 
 def test_the_manual_has_every_option(prefix):
-    for program, *command in [["ossl-gpud"], ["ossl-gpu", "check"], ["ossl-gpu", "status"]]:
+    commands = [["ossl-gpu", name] for name in ("check", "status", "enable")]
+    for program, *command in [["ossl-gpud"], *commands]:
         (page,) = prefix.glob(f"share/man/man?/{program}.?")
         options = set(re.findall(r"--[\w-]+", run(prefix / "bin" / program, *command, "--help")))
         described = set(re.findall(r"--[\w-]+", page.read_text().replace("\\-", "-")))
         assert options - described <= {"--help", "--version"}
-        assert len(options) > 2
+        assert len(options) > 1
 
 
 def test_the_unit_is_valid_and_confined(tmp_path):
@@ -158,29 +150,89 @@ def test_the_unit_is_valid_and_confined(tmp_path):
     assert "potentially has access to hardware devices" in report
 
 
-def test_the_package_runs_the_main_job(package, tmp_path):
-    run("dpkg-deb", "--extract", package, tmp_path / "root")
-    run_main_job(tmp_path / "root/usr", tmp_path / "root" / module_folder(), tmp_path)
-    assert "\nExecStart=/usr/bin/ossl-gpud " in (tmp_path / "root/usr" / UNIT).read_text()
-    assert (tmp_path / "root/usr" / UNIT).with_suffix(".socket").is_file()
-    assert "libssl3" in run("dpkg-deb", "--field", package, "Depends")
-    for entry in run("dpkg-deb", "--contents", package).splitlines():
-        assert re.match(r"(l.{9}|[-d]rw.r-.r-.) root/root .* \./usr/", entry)
+def field(package, name):
+    return run("dpkg-deb", "--field", package, name)
+
+
+def test_the_packages_run_the_main_job(packages, tmp_path):
+    root = tmp_path / "root"
+    for name in "ossl-gpu-provider", "ossl-gpu":
+        run("dpkg-deb", "--extract", packages[name], root)
+    run_main_job(root / "usr", root / module_folder(), tmp_path)
+    assert "\nExecStart=/usr/bin/ossl-gpud " in (root / "usr" / UNIT).read_text()
+    assert (root / "usr" / UNIT).with_suffix(".socket").is_file()
+    for package in packages.values():
+        for entry in run("dpkg-deb", "--contents", package).splitlines():
+            assert re.match(r"(l.{9}|[-d]rw.r-.r-.) root/root .* \./usr/", entry)
+
+
+def test_the_provider_alone_loads_and_needs_only_openssl(packages, tmp_path):
+    provider = packages["ossl-gpu-provider"]
+    run("dpkg-deb", "--extract", provider, tmp_path)
+    needs = {each.split()[0] for each in field(provider, "Depends").split(",")}
+    assert needs in ({"libc6", "libssl3"}, {"libc6", "libssl3t64"})
+    assert not [path for path in files_in(tmp_path) if re.search("systemd|bin/", str(path))]
+    how = {
+        "OPENSSL_CONF": tmp_path / "usr/share/ossl-gpu/openssl.cnf",
+        "OPENSSL_MODULES": tmp_path / module_folder(),
+    }
+    assert "ossl-gpu" in run("openssl", "list", "-providers", **how)
+    assert "osslgpu.h" in run("dpkg-deb", "--contents", packages["ossl-gpu-dev"])
+
+
+def test_the_nginx_module_is_tied_to_its_nginx(packages):
+    module = packages.get("libnginx-mod-ssl-gpu") or pytest.skip("the module was not built")
+    version = attempt(installed("nginx"), "-v").stderr.split("/")[1].split()[0]
+    assert re.search(f"nginx-abi-{version}|nginx .<< {version}", field(module, "Depends"))
+
+
+def dpkg_in(root):
+    installed("systemd-sysusers")
+    for folder in ["etc", "var/lib/dpkg"]:
+        (root / folder).mkdir(parents=True)
+    options = [f"--root={root}", f"--log={root}.log", "--force-script-chrootless"]
+    return lambda *arguments: run("dpkg", *options, "--force-depends", *arguments)
 
 
 @as_root
-def test_the_package_makes_its_account_and_leaves_nothing_else(package, tmp_path):
-    installed("systemd-sysusers")
+def test_the_packages_make_their_account_and_leave_nothing_else(packages, tmp_path):
     root = tmp_path / "root"
-    for folder in ["etc", "var/lib/dpkg"]:
-        (root / folder).mkdir(parents=True)
-    dpkg = ["dpkg", f"--root={root}", f"--log={tmp_path}/log", "--force-script-chrootless"]
-    run(*dpkg, "--force-depends", "--install", package)
+    dpkg = dpkg_in(root)
+    dpkg("--install", *packages.values())
     assert re.search(r"^ossl-gpu:.*nologin$", (root / "etc/passwd").read_text(), re.M)
     assert re.search(r"^ossl-gpu:", (root / "etc/group").read_text(), re.M)
     assert not (root / "etc/ssl").exists()
-    run(*dpkg, "--purge", "ossl-gpu")
+    dpkg("--purge", *packages)
     assert not (root / "usr").exists()
+
+
+@as_root
+def test_the_packages_take_over_from_the_single_one_of_the_first_version(packages, tmp_path):
+    old, root = tmp_path / "old", tmp_path / "root"
+    for package in packages.values():
+        run("dpkg-deb", "--extract", package, old)
+    expected = files_in(old)
+    control = (
+        "Package: ossl-gpu\nVersion: 0.1.0\nArchitecture: all\nMaintainer: x\nDescription: x\n"
+    )
+    write_files(old, {"DEBIAN/control": control})
+    run("dpkg-deb", "-Znone", "--build", old)
+    dpkg = dpkg_in(root)
+    dpkg("--install", old.with_suffix(".deb"))
+    # The others come first, which is the harder order.
+    dpkg("--auto-deconfigure", "--install", *sorted(packages.values()))
+    assert files_in(root) >= expected
+    assert "ossl-gpu-provider:" in dpkg("--search", "gpu.so")
+    assert dpkg("--verify") == ""
+
+
+@pytest.mark.skipif(not FULL, reason="takes a while; set OSSL_GPU_TEST_FULL")
+def test_lintian_misses_only_what_the_owner_must_supply(packages):
+    report = attempt(installed("lintian"), *packages.values()).stdout
+    assert set(re.findall(r"^E: \S+ (\S+)", report, re.M)) == {
+        "malformed-contact",
+        "no-copyright-file",
+    }, report
 
 
 @pytest.mark.skipif(not FULL, reason="builds everything again; set OSSL_GPU_TEST_FULL")

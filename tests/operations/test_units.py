@@ -21,6 +21,7 @@ from operations import (
     free_port,
     installed,
     run,
+    write_files,
 )
 from programs import BUILD, PATIENCE, ROOT, clean_environment, wait_for
 
@@ -28,6 +29,7 @@ pytestmark = as_root
 
 GROUP = grp.getgrgid(WORKER_GROUP).gr_name
 CHROOT = "/var/lib/haproxy"
+HAPROXY_UNIT = "etc/systemd/system/haproxy.service"
 
 
 def setting(file, name):
@@ -131,6 +133,13 @@ def test_a_seccomp_filter_is_pointed_out_until_offload_is_asked_for(host, cnf):
             report.expect_only("FAIL", "uses seccomp", "OSSL_GPU_OFFLOAD=auto")
 
 
+def mount_that_enable_writes(root, cfg):
+    write_files(root, {"etc/haproxy/haproxy.cfg": cfg.read_text(), HAPROXY_UNIT: "[Service]\n"})
+    run(BUILD / "ossl-gpu", "enable", "--root", root, "haproxy")
+    (drop_in,) = root.glob(f"{HAPROXY_UNIT}.d/*")
+    return setting(drop_in, "BindReadOnlyPaths").split(":")
+
+
 @pytest.mark.parametrize("mode", ["-db", "-W"])
 def test_haproxy_offloads_from_its_chroot_through_the_bind_mount(
     host, cnf, certificates, tmp_path, mode
@@ -147,7 +156,7 @@ def test_haproxy_offloads_from_its_chroot_through_the_bind_mount(
         )
     )
     check = ["check", "--program", haproxy, cfg, cnf]
-    source, target = setting("haproxy-unit.conf", "BindReadOnlyPaths").split(":")
+    source, target = mount_that_enable_writes(tmp_path / "root", cfg)
     unmounted = Report(host.tool(*check, OSSL_GPU_OFFLOAD="auto"))
     unmounted.expect_only("FAIL", "in the chroot", f"BindReadOnlyPaths={source}:{target}")
 

@@ -4,11 +4,12 @@ import ssl
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from server_fixtures import FULL, begin_handshakes
+from server_fixtures import FULL, begin_handshakes, serves_others_meanwhile
 from tls_clients import Load, verifying, visit
 from tls_servers import (
     Apache,
     BlockingNginx,
+    EnabledNginx,
     Haproxy,
     MasterWorkerHaproxy,
     Nginx,
@@ -52,7 +53,7 @@ def test_reloads_under_load_lose_nothing(kind, start, device):
     assert visits.verified > 0
 
 
-@pytest.mark.parametrize("kind", [Nginx, BlockingNginx])
+@pytest.mark.parametrize("kind", [EnabledNginx, BlockingNginx])
 def test_a_binary_upgrade_under_load_keeps_the_provider(kind, start, device):
     server = start(kind, workers=2)
     with Load(server, connections=4) as load, verifying(server, 0.02) as visits:
@@ -61,6 +62,11 @@ def test_a_binary_upgrade_under_load_keeps_the_provider(kind, start, device):
             offloads(device)
         assert load.period(last=True)["failures"] == 0
     assert visits.errors == []
+
+
+def test_what_enable_writes_makes_nginx_pause_for_the_device(start, device, context):
+    server = start(EnabledNginx)
+    serves_others_meanwhile(server, server.port, 4, device, context)
 
 
 def test_the_module_warns_when_an_upgrade_loses_the_provider(start, device, context):

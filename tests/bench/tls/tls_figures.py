@@ -33,6 +33,7 @@ from tls_servers import (
     ADMIT_WORKERS,
     Apache,
     BlockingNginx,
+    EnabledNginx,
     Haproxy,
     Identity,
     Nginx,
@@ -41,7 +42,7 @@ from tls_servers import (
 )
 
 SECTIONS = {
-    "module": "nginx with the module, against ECDSA",
+    "module": "nginx with the module, as ossl-gpu enable sets it up, against ECDSA",
     "haproxy": "HAProxy with ssl-mode-async, against ECDSA",
     "tuned": "nginx with openssl.cnf only and many workers, against ECDSA",
     "untuned": "nginx with one worker per core, against the same key without the provider",
@@ -117,7 +118,7 @@ class Bench:
             ecdsa = Case(Haproxy if section == "haproxy" else BlockingNginx, "ecdsa", cores)
             offloaded = replace(ecdsa, key=key, provider=True, must_offload=True)
             if section == "module":
-                yield ecdsa, replace(offloaded, server=Nginx)
+                yield ecdsa, replace(offloaded, server=EnabledNginx)
             elif section == "haproxy":
                 yield ecdsa, offloaded
             elif section == "tuned":

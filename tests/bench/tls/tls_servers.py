@@ -257,6 +257,39 @@ class BlockingNginx(Nginx):
         return self.command_for("nginx-blocking.conf", "worker_processes 64")
 
 
+class EnabledNginx(Nginx):
+    """The file without the module, with Debian's includes and what `ossl-gpu enable` adds there."""
+
+    def command(self) -> list[str]:
+        if not (self.rig.build / "ngx_ssl_gpu_module.so").exists():
+            raise NotInstalledError("the nginx module was not built: run scripts/test")
+        self.edits = {
+            "env OPENSSL_CONF;\nenv OSSL_GPU_OFFLOAD;": "include modules-enabled/*.conf;",
+            "access_log off;": "access_log off;\n    include conf.d/*.conf;",
+            **self.edits,
+        }
+        command = self.command_for("nginx-blocking.conf", "worker_processes 64")
+        # In place of the system's openssl.cnf. Its path holds inside --root and outside.
+        own = self.folder / "own.cnf"
+        settings = f"[gpu_provider]\nsocket = {self.rig.socket}\nautostart = no\n"
+        settings += f"offload = {self.offload}\n" * (self.offload != "auto")
+        unit = f"ExecStart=nginx -c /nginx-blocking.conf\nEnvironment=OPENSSL_CONF={own}\n"
+        for path, text in [
+            (own, settings),
+            (self.folder / own.relative_to("/"), settings),
+            (self.folder / "etc/systemd/system/nginx.service", f"[Service]\n{unit}"),
+        ]:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+        self.rig.output("ossl-gpu", "enable", "--root", self.folder, "nginx")
+        return command
+
+    def environment(self) -> dict[str, str]:
+        (drop_in,) = self.folder.glob("etc/systemd/system/nginx.service.d/*")
+        (path,) = re.findall("^Environment=OPENSSL_CONF=/(.*)", drop_in.read_text(), re.M)
+        return super().environment() | {"OPENSSL_CONF": str(self.folder / path)}
+
+
 class Haproxy(Server):
     """A daemon, whose `workers` are threads. Root runs it in an empty chroot, as another user."""
 

@@ -1,4 +1,4 @@
-"""`enable` and `disable` on the files of a made-up system. tests/system has them on a running one."""
+"""`enable` and `disable` on a made-up system's files. tests/system has them on a running one."""
 
 import os
 import random
@@ -39,9 +39,29 @@ FILES = {
     f"{UNITS}/redis-server.service": "[Service]\nUser=redis\nNoExecPaths=/\n",
 } | {
     f"{UNITS}/{name}.service": "[Service]\n"
-    for name in ["nginx", "haproxy", "apache2", "postfix", "postfix@", "dovecot", "postgresql@", "stunnel@", "other"]
+    for name in [
+        "nginx",
+        "haproxy",
+        "apache2",
+        "postfix",
+        "postfix@",
+        "dovecot",
+        "postgresql@",
+        "stunnel@",
+        "other",
+    ]
 }
-SERVERS = ["nginx", "haproxy", "apache2", "postfix", "dovecot", "redis", "postgresql", "stunnel", "other"]
+SERVERS = [
+    "nginx",
+    "haproxy",
+    "apache2",
+    "postfix",
+    "dovecot",
+    "redis",
+    "postgresql",
+    "stunnel",
+    "other",
+]
 
 
 class Tree:

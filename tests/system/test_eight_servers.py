@@ -35,7 +35,7 @@ SERVERS = [
         "apache2",
         443,
         """a2enmod ssl; a2ensite default-ssl; echo 'Listen 127.0.0.1:443' >/etc/apache2/ports.conf
-        sed -i 's,/etc/ssl/.*snakeoil.*,/etc/site.pem,' /etc/apache2/sites-available/default-ssl.conf
+        sed -i 's,/etc/ssl/.*snakeoil.*,/etc/site.pem,' /etc/apache2/sites-available/*-ssl.conf
         systemctl restart apache2""",
     ),
     Server(

@@ -46,7 +46,8 @@ target_link_libraries(og_kernels PRIVATE og_cuda)
 
 set_target_properties(osslgpu_cuda PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-    PUBLIC_HEADER ../osslgpu_cuda.h CUDA_VISIBILITY_PRESET hidden)
+    PUBLIC_HEADER ${PROJECT_SOURCE_DIR}/kernels/osslgpu_cuda.h
+    CUDA_VISIBILITY_PRESET hidden)
 target_compile_options(osslgpu_cuda PRIVATE ${nvcc_options})
 target_include_directories(osslgpu_cuda INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # The static runtime inside stays apart from the caller's own.

@@ -39,7 +39,7 @@ if(OSSL_GPU_WERROR)
 endif()
 if(OSSL_GPU_SANITIZE)
     # Instrumented code is very slow to compile at -O3, and reports need only the line tables.
-    list(APPEND host_options -O1 -g1 -fno-omit-frame-pointer)
+    list(APPEND host_options -O1 -g1 -fno-omit-frame-pointer -UNDEBUG)
     list(APPEND host_options -fsanitize=${OSSL_GPU_SANITIZE} -fno-sanitize-recover=all)
     add_link_options(-fsanitize=${OSSL_GPU_SANITIZE})
 endif()

@@ -21,4 +21,12 @@ static inline void og_counter_after(uint8_t sum[OG_BLOCK_BYTES],
     memcpy(sum, halves, sizeof(halves));
 }
 
+/* Where to make the next spot check of a result. Faults do not adapt, so this need not be secret.
+ */
+static inline uint32_t og_next_spot(uint64_t *state)
+{
+    *state = *state * UINT64_C(0xd1342543de82ef95) + 1;
+    return (uint32_t)(*state >> 32);
+}
+
 #endif

@@ -12,23 +12,16 @@
 
 #include <openssl/rsa.h>
 
+#include "base/must_use.h"
+#include "client/counts.h"
+#include "client/readiness.h"
 #include "client/settings.h"
-#include "protocol/protocol.h"
 
 struct og_client;
 struct og_rsa_key;
 
 /* How to wait inside an OpenSSL async job. NULL blocks the calling thread. */
 struct og_pauser;
-
-struct og_client_counts {
-    uint64_t device[OG_OPERATIONS];
-    uint64_t cpu[OG_OPERATIONS];
-    uint64_t cpu_by_reason[OG_CPU_REASONS];
-    uint64_t abandoned_jobs; /* paused for the device and never resumed */
-    /* Bytes of streams past their threshold, and of shared buffers. */
-    uint64_t aes_device, aes_cpu, aes_cpu_by_reason[OG_CPU_REASONS];
-};
 
 /* Carries one operation from og_rsa_offload to og_rsa_cpu_finished. */
 struct og_cpu_turn {
@@ -58,8 +51,24 @@ void og_rsa_key_free(struct og_rsa_key *key);
  * caller computes the answer on the CPU and then calls og_rsa_cpu_finished, which times it.
  * `find_pauser` is NULL, or returns NULL, for a caller that cannot pause.
  */
-bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation, const uint8_t *input,
-                    uint8_t *output, og_pauser_finder *find_pauser, struct og_cpu_turn *turn);
+OG_MUST_USE bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation,
+                                const uint8_t *input, uint8_t *output,
+                                og_pauser_finder *find_pauser, struct og_cpu_turn *turn);
 void og_rsa_cpu_finished(struct og_rsa_key *key, const struct og_cpu_turn *turn);
+
+/* For callers that make their own calls (request/call.h), and their own choice of where to work. */
+
+enum og_offload og_client_offload(const struct og_client *client);
+/*
+ * Needs og_lock, and may let go of it to dial. Never waits. Also notices a service that has died in
+ * silence, which takes a system call every few milliseconds.
+ */
+struct og_readiness og_client_check_service(struct og_client *client, uint64_t now_ns);
+/* `outcome` is OG_CPU_NONE for the device's work. Threads should differ in `spread`. */
+void og_client_count_rsa(struct og_client *client, size_t spread, enum og_operation operation,
+                         enum og_cpu_reason outcome, uint64_t count);
+void og_client_count_aes(struct og_client *client, enum og_cpu_reason outcome, uint64_t bytes);
+/* Needs og_lock. Shows the CPU's counts to the service, unless it has just seen them. */
+void og_client_report(struct og_client *client, uint64_t now_ns);
 
 #endif

@@ -1,33 +1,44 @@
-/* Counts of CPU operations, spread over cache lines so that threads do not slow one another. */
+/* Where a process's work went. No call needs og_lock. OG_CPU_NONE counts the device's work. */
 #ifndef OG_CLIENT_COUNTERS_H
 #define OG_CLIENT_COUNTERS_H
 
-#include "client/client.h"
+#include "client/counts.h"
 
 enum {
-    /* Threads take lanes in turn. More threads than this share them. */
-    OG_LANES = 64,
+    /* Threads take shards in turn, so that they seldom write to one cache line. */
+    OG_THREAD_SHARDS = 64,
+    OG_OUTCOMES = OG_CPU_NONE + 1,
 };
 
+/* All zeros at first. */
 struct og_counters {
     struct {
-        alignas(OG_CACHE_LINE) _Atomic uint64_t cpu[OG_OPERATIONS][OG_CPU_REASONS];
-    } lanes[OG_LANES];
-    _Atomic uint64_t lanes_used; /* one bit each */
+        alignas(OG_CACHE_LINE) _Atomic uint64_t rsa[OG_OPERATIONS][OG_OUTCOMES];
+        _Atomic unsigned last_outcome; /* plus one */
+    } shards[OG_THREAD_SHARDS];
+    _Atomic uint64_t shards_used; /* one bit each */
+    _Atomic uint64_t aes_bytes[OG_OUTCOMES];
+    _Atomic uint64_t abandoned_jobs;
+    _Atomic uint64_t rsa_logged_ns[OG_OUTCOMES], aes_logged_ns[OG_OUTCOMES];
 };
 
-static inline void og_counters_add(struct og_counters *counters, unsigned lane,
-                                   enum og_operation operation, enum og_cpu_reason reason)
-{
-    _Atomic uint64_t *count = &counters->lanes[lane].cpu[operation][reason];
+/* For og_count_rsa alone. */
+void og_counters_note_change(struct og_counters *counters, unsigned shard,
+                             enum og_cpu_reason outcome);
 
-    if (atomic_fetch_add_explicit(count, 1, memory_order_relaxed) == 0)
-        atomic_fetch_or(&counters->lanes_used, UINT64_C(1) << lane);
+static inline void og_count_rsa(struct og_counters *counters, unsigned shard,
+                                enum og_operation operation, enum og_cpu_reason outcome,
+                                uint64_t count)
+{
+    atomic_fetch_add_explicit(&counters->shards[shard].rsa[operation][outcome], count,
+                              memory_order_relaxed);
+    if (atomic_load_explicit(&counters->shards[shard].last_outcome, memory_order_relaxed) !=
+        outcome + 1)
+        og_counters_note_change(counters, shard, outcome);
 }
 
-/* Adds to `cpu` and `cpu_by_reason`. */
-void og_counters_sum(struct og_counters *counters, struct og_client_counts *counts);
-/* Only while no other thread counts. */
-void og_counters_clear(struct og_counters *counters);
+void og_count_aes(struct og_counters *counters, enum og_cpu_reason outcome, uint64_t bytes);
+
+struct og_client_counts og_counters_read(const struct og_counters *counters);
 
 #endif

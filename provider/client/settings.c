@@ -22,15 +22,21 @@ static int choose(const char *value, const char *const *choices)
     return -1;
 }
 
+static const char *const offload_names[] = {
+    [OG_OFFLOAD_AUTO] = "auto",
+    [OG_OFFLOAD_ALWAYS] = "always",
+    [OG_OFFLOAD_NEVER] = "never",
+    NULL,
+};
+
+const char *og_offload_name(enum og_offload offload)
+{
+    return offload_names[offload];
+}
+
 static bool set_offload(struct og_settings *settings, const char *value)
 {
-    static const char *const choices[] = {
-        [OG_OFFLOAD_AUTO] = "auto",
-        [OG_OFFLOAD_ALWAYS] = "always",
-        [OG_OFFLOAD_NEVER] = "never",
-        NULL,
-    };
-    int choice = choose(value, choices);
+    int choice = choose(value, offload_names);
     if (choice >= 0)
         settings->offload = (enum og_offload)choice;
     settings->offload_was_requested |= choice >= 0;

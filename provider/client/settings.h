@@ -27,6 +27,8 @@ struct og_settings {
     bool offload_was_requested;
 };
 
+const char *og_offload_name(enum og_offload offload);
+
 /* The names that og_settings_set accepts, ended by NULL. */
 extern const char *const og_setting_names[];
 

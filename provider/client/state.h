@@ -20,21 +20,20 @@ enum {
 struct og_waker;
 
 /* The async jobs of a thread. Read without the lock. */
-struct og_lane {
+struct og_thread_shard {
     alignas(OG_CACHE_LINE) _Atomic unsigned in_flight;
-    struct og_waker *_Atomic untidy; /* see og_sleeper_leave_untidy; valid under og_lock */
+    struct og_waker
+        *_Atomic deferred_disarm; /* see og_paused_job_leave_armed; valid under og_lock */
 };
 
 /* What a forked child begins afresh. */
 struct og_activity {
-    uint64_t device_operations[OG_OPERATIONS];
     uint64_t next_report_ns, reported[OG_CPU_REASONS];
-    struct og_lane lanes[OG_LANES];
+    struct og_thread_shard shards[OG_THREAD_SHARDS];
     struct og_load_meter load;
     struct og_route routes[OG_ROUTES];
     struct og_load_meter aes_load;
-    struct og_ring_pool rings;
-    struct og_aes_counters aes_bytes;
+    struct og_buffer_pool keystream_buffers;
 };
 
 struct og_client {
@@ -43,10 +42,10 @@ struct og_client {
     /* See offload.c for these two. */
     _Atomic uint32_t quiet_strides[OG_WORK_KINDS];
     _Atomic uint32_t shortcuts[OG_ROUTES];
-    _Atomic uint64_t abandoned_jobs;
 
     alignas(OG_CACHE_LINE) _Atomic unsigned references;
     struct og_client *_Atomic next;
+    _Atomic bool totals_are_logged;
     struct og_trust trust; /* used by the one thread that is dialling */
     struct og_link link;
     struct og_activity activity;
@@ -54,13 +53,7 @@ struct og_client {
     struct og_counters counters; /* needs no lock */
 };
 
-/* For og_generation alone. */
-void og_clients_reset(void);
-
 /* Needs no lock. og_client_free drops the reference, and takes the lock itself. */
 void og_client_retain(struct og_client *client);
-
-/* Shows the CPU's counts to the service, if there is one and it has not seen them just now. */
-void og_client_report(struct og_client *client, uint64_t now_ns);
 
 #endif

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "library/rsa/key_cache.h"
-#include "protocol/names.h"
 
 static _Thread_local char last_error[OG_SETTING_ERROR_BYTES];
 
@@ -45,7 +44,7 @@ static ossl_gpu_status start(ossl_gpu *gpu, const struct og_settings *settings)
     gpu->references = 1;
     gpu->client = og_client_new(settings);
     gpu->library = OSSL_LIB_CTX_new();
-    gpu->rsa = og_rsa_engine_new(settings);
+    gpu->rsa = og_rsa_state_new(settings);
     if (gpu->client == NULL || gpu->library == NULL || gpu->rsa == NULL)
         return og_library_fail(OSSL_GPU_NO_MEMORY, "out of memory");
     gpu->aes = EVP_CIPHER_fetch(gpu->library, "AES-256-CTR", NULL);
@@ -80,58 +79,27 @@ void ossl_gpu_close(ossl_gpu *gpu)
 {
     if (gpu == NULL || atomic_fetch_sub(&gpu->references, 1) > 1)
         return;
-    og_rsa_engine_free(gpu->rsa);
+    og_rsa_state_free(gpu->rsa);
     EVP_CIPHER_free(gpu->aes);
     OSSL_LIB_CTX_free(gpu->library);
     og_client_free(gpu->client);
     free(gpu);
 }
 
-static const uint64_t *find_count(const struct og_client_counts *counts, const char *name)
-{
-    static const char by_reason[] = "cpu_aes_bytes_";
-
-    if (strcmp(name, "device_aes_bytes") == 0)
-        return &counts->aes_device;
-    if (strcmp(name, "cpu_aes_bytes") == 0)
-        return &counts->aes_cpu;
-    if (strncmp(name, by_reason, strlen(by_reason)) == 0)
-        for (int reason = 0; reason < OG_CPU_REASONS; reason++)
-            if (strcmp(name + strlen(by_reason), og_cpu_reason_name(reason)) == 0)
-                return &counts->aes_cpu_by_reason[reason];
-    return NULL;
-}
-
-static const uint64_t *find_rsa_count(const struct og_client_counts *counts, const char *name)
-{
-    if (strcmp(name, "device_rsa_private_ops") == 0)
-        return &counts->device[OG_RSA_PRIVATE];
-    if (strcmp(name, "device_rsa_public_ops") == 0)
-        return &counts->device[OG_RSA_PUBLIC];
-    if (strcmp(name, "cpu_rsa_private_ops") == 0)
-        return &counts->cpu[OG_RSA_PRIVATE];
-    if (strcmp(name, "cpu_rsa_public_ops") == 0)
-        return &counts->cpu[OG_RSA_PUBLIC];
-    for (int reason = 0; strncmp(name, "cpu_", 4) == 0 && reason < OG_CPU_REASONS; reason++)
-        if (strcmp(name + 4, og_cpu_reason_name(reason)) == 0)
-            return &counts->cpu_by_reason[reason];
-    return NULL;
-}
-
 ossl_gpu_status ossl_gpu_counter(ossl_gpu *gpu, const char *name, uint64_t *value)
 {
-    struct og_client_counts counts;
+    struct og_client_counts aes, rsa;
 
     if (gpu == NULL || name == NULL || value == NULL)
         return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "the context, the name or the value is NULL");
-    og_client_read_counts(gpu->client, &counts);
-    const uint64_t *count = find_count(&counts, name);
-    if (count == NULL) {
-        og_client_read_counts(gpu->rsa->channels[0], &counts);
-        count = find_rsa_count(&counts, name);
+    og_client_read_counts(gpu->client, &aes);
+    og_client_read_counts(gpu->rsa->channels[0], &rsa);
+    for (size_t i = 0; i < OG_NAMED_COUNTS; i++) {
+        const struct og_named_count count = og_named_count(&aes, i);
+        if (strcmp(count.name, name) == 0) {
+            *value = count.value + og_named_count(&rsa, i).value;
+            return OSSL_GPU_OK;
+        }
     }
-    if (count == NULL)
-        return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "there is no counter of that name");
-    *value = *count;
-    return OSSL_GPU_OK;
+    return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "there is no counter of that name");
 }

@@ -4,7 +4,7 @@
 
 #include <openssl/evp.h>
 
-#include "client/state.h"
+#include "client/client.h"
 #include "library/include/osslgpu.h"
 
 struct ossl_gpu {
@@ -13,7 +13,7 @@ struct ossl_gpu {
     /* For the CPU's share. It reads no openssl.cnf, so nothing in it resolves to the provider. */
     OSSL_LIB_CTX *library;
     EVP_CIPHER *aes;
-    struct og_rsa_engine *rsa;
+    struct og_rsa_state *rsa;
     _Atomic uint64_t aes_ns_per_mib; /* in the last call that the device served */
 };
 

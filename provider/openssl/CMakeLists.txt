@@ -1,6 +1,6 @@
 add_library(og_provider OBJECT
-    activation.c algorithm.c entry.c neighbours.c offers.c read_settings.c report.c stock.c
-    stock_check.c upcalls.c
+    activation.c algorithm.c entry.c neighbours.c offers.c read_settings.c report.c default_provider.c
+    default_check.c upcalls.c
     aes/cipher.c
     rsa/async_pause.c rsa/key.c rsa/keymgmt.c rsa/method.c)
 target_link_libraries(og_provider PUBLIC og_client og_protocol OpenSSL::Crypto)

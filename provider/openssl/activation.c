@@ -17,7 +17,7 @@
 struct survey {
     const struct og_core *core;
     char *query;
-    const OSSL_CORE_HANDLE *stock; /* the default provider, if it is active */
+    const OSSL_CORE_HANDLE *default_provider; /* the default provider, if it is active */
     bool has_others, has_fips;
 };
 
@@ -27,7 +27,7 @@ static int note_provider(const OSSL_CORE_HANDLE *provider, void *argument)
     const char *name = OG_FUNCTION(survey->core->calls, PROVIDER_NAME, provider_name)(provider);
 
     if (strcmp(name, "default") == 0)
-        survey->stock = provider;
+        survey->default_provider = provider;
     else
         survey->has_others = true;
     survey->has_fips |= strcmp(name, "fips") == 0;
@@ -136,13 +136,15 @@ bool og_activate_beside_default(const struct og_core *core, OSSL_LIB_CTX *librar
 /* The file activates the default provider, so that programs work even if gpu.so does not load. */
 static void correct_stand_in(const struct survey *survey, OSSL_LIB_CTX *library)
 {
-    const struct og_core stock = {survey->stock, survey->core->calls};
+    const struct og_core default_provider = {survey->default_provider, survey->core->calls};
 
-    if (stock.handle == NULL || og_core_parameter(&stock, "gpu_stand_in") == NULL)
+    if (default_provider.handle == NULL ||
+        og_core_parameter(&default_provider, "gpu_stand_in") == NULL)
         return;
     if (survey->has_others) {
         /* With 1, this undoes one activation and leaves the references alone. */
-        OG_FUNCTION(stock.calls, PROVIDER_FREE, provider_free)(stock.handle, 1);
+        OG_FUNCTION(default_provider.calls, PROVIDER_FREE, provider_free)
+        (default_provider.handle, 1);
     } else if (has_clause(survey->query, "fips=yes")) {
         /* On a FIPS host, Ubuntu's library falls back on these. */
         ERR_set_mark();

@@ -23,11 +23,11 @@ bool og_algorithm_has_property(const OSSL_ALGORITHM *algorithm, const char *prop
     return lists(algorithm->property_definition, ", ", property);
 }
 
-const OSSL_ALGORITHM *og_algorithms_of(const OSSL_PROVIDER *stock, int operation)
+const OSSL_ALGORITHM *og_algorithms_of(const OSSL_PROVIDER *wrapped, int operation)
 {
     static const OSSL_ALGORITHM none[1];
     int no_cache = 0;
-    const OSSL_ALGORITHM *algorithms = OSSL_PROVIDER_query_operation(stock, operation, &no_cache);
+    const OSSL_ALGORITHM *algorithms = OSSL_PROVIDER_query_operation(wrapped, operation, &no_cache);
 
     return algorithms != NULL ? algorithms : none;
 }

@@ -13,7 +13,7 @@ bool og_algorithm_is(const OSSL_ALGORITHM *algorithm, const char *name);
 bool og_algorithm_has_property(const OSSL_ALGORITHM *algorithm, const char *property);
 
 /* The default provider's list for one of OSSL_OP_*. It is constant, and never NULL. */
-const OSSL_ALGORITHM *og_algorithms_of(const OSSL_PROVIDER *stock, int operation);
+const OSSL_ALGORITHM *og_algorithms_of(const OSSL_PROVIDER *wrapped, int operation);
 
 /* The first of that name in the list, or NULL. */
 const OSSL_ALGORITHM *og_algorithm_find(const OSSL_ALGORITHM *algorithms, const char *name);

@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <openssl/proverr.h>
 
+#include "client/log.h"
 #include "openssl/activation.h"
 #include "openssl/offers.h"
 #include "openssl/read_settings.h"
@@ -29,7 +30,7 @@ static const OSSL_ALGORITHM *query_operation(void *context, int operation, int *
         return nothing_for_now(no_cache);
 
     struct og_neighbours neighbours = og_neighbours_of(instance->library);
-    if (og_stock_bind(instance, &neighbours) != NULL)
+    if (og_default_bind(instance, &neighbours) != NULL)
         return nothing_for_now(no_cache);
     instance->distrusts_public_keys = neighbours.may_halve_rsa;
     /* A program's "?provider=TOKEN" ties with "?ossl.gpu=yes", and must win. */
@@ -99,8 +100,8 @@ static int start(const OSSL_CORE_HANDLE *handle, const OSSL_DISPATCH *in, const 
     if (!og_core_shares_libcrypto(&core)) {
         const char *problem = "this program does not use the libcrypto that gpu.so is linked to";
         og_core_raise(&core, PROV_R_NOT_SUPPORTED, "%s", problem);
-        if (from_file)
-            og_print_problem(problem);
+        og_client_log_open();
+        og_client_log("not_loaded", (const char *[]){"problem", problem, NULL}, NULL);
         return 0;
     }
 

@@ -14,8 +14,9 @@ struct og_instance {
     OSSL_LIB_CTX *library;
     struct og_client *client;
     RSA_METHOD *rsa_method;
-    /* The context of the default provider in `library`; NULL until og_stock_bind has succeeded. */
-    void *_Atomic stock_context;
+    /* The context of the default provider in `library`; NULL until og_default_bind has succeeded.
+     */
+    void *_Atomic default_context;
     /* What looks like a public key may be half of a token's private one. See og_neighbours. */
     atomic_bool distrusts_public_keys;
     /* How often an operation was handed back to the provider that holds its key. */

@@ -40,7 +40,7 @@ static int note(OSSL_PROVIDER *provider, void *argument)
     const char *name = OSSL_PROVIDER_get0_name(provider);
 
     if (strcmp(name, "default") == 0)
-        neighbours->stock = provider;
+        neighbours->default_provider = provider;
     else if (strcmp(name, "fips") == 0)
         neighbours->has_fips = true;
     else
@@ -69,7 +69,7 @@ struct og_neighbours og_neighbours_of(OSSL_LIB_CTX *library)
 void og_neighbours_go_first(OSSL_LIB_CTX *library, const struct og_neighbours *neighbours,
                             int operation)
 {
-    static const char stock[] = "provider=default";
+    static const char query[] = "provider=default";
 
     ERR_set_mark();
     is_asking = true;
@@ -83,16 +83,16 @@ void og_neighbours_go_first(OSSL_LIB_CTX *library, const struct og_neighbours *n
         }
         break;
     case OSSL_OP_SIGNATURE:
-        EVP_SIGNATURE_free(EVP_SIGNATURE_fetch(library, "RSA", stock));
+        EVP_SIGNATURE_free(EVP_SIGNATURE_fetch(library, "RSA", query));
         break;
     case OSSL_OP_ASYM_CIPHER:
-        EVP_ASYM_CIPHER_free(EVP_ASYM_CIPHER_fetch(library, "RSA", stock));
+        EVP_ASYM_CIPHER_free(EVP_ASYM_CIPHER_fetch(library, "RSA", query));
         break;
     case OSSL_OP_KEM:
-        EVP_KEM_free(EVP_KEM_fetch(library, "RSA", stock));
+        EVP_KEM_free(EVP_KEM_fetch(library, "RSA", query));
         break;
     case OSSL_OP_KEYEXCH:
-        EVP_KEYEXCH_free(EVP_KEYEXCH_fetch(library, "ECDH", stock));
+        EVP_KEYEXCH_free(EVP_KEYEXCH_fetch(library, "ECDH", query));
         break;
     default:
         break;

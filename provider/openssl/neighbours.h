@@ -12,7 +12,7 @@ enum {
 
 struct og_neighbours {
     /* The default provider, or NULL. The context keeps it until the context is freed. */
-    OSSL_PROVIDER *stock;
+    OSSL_PROVIDER *default_provider;
     bool has_fips;
     /* Another provider manages RSA or elliptic-curve keys. */
     bool has_token;

@@ -50,29 +50,30 @@ struct og_offers {
 static void *new_signature(void *context, const char *query)
 {
     struct og_instance *instance = context;
-    return OG_FUNCTION(og_stock->signature, SIGNATURE_NEWCTX,
-                       signature_newctx)(instance->stock_context, query);
+    return OG_FUNCTION(og_default->signature, SIGNATURE_NEWCTX,
+                       signature_newctx)(instance->default_context, query);
 }
 
 static void *new_cipher(void *context)
 {
     struct og_instance *instance = context;
-    return OG_FUNCTION(og_stock->cipher, ASYM_CIPHER_NEWCTX,
-                       asym_cipher_newctx)(instance->stock_context);
+    return OG_FUNCTION(og_default->cipher, ASYM_CIPHER_NEWCTX,
+                       asym_cipher_newctx)(instance->default_context);
 }
 
 static void *new_kem(void *context)
 {
     struct og_instance *instance = context;
-    return OG_FUNCTION(og_stock->kem, KEM_NEWCTX, kem_newctx)(instance->stock_context);
+    return OG_FUNCTION(og_default->kem, KEM_NEWCTX, kem_newctx)(instance->default_context);
 }
 
-/* A constructor is not told which algorithm it is for, so each of the stock ones needs its own. */
+/* A constructor is not told which algorithm it is for, so each of the wrapped ones needs its own.
+ */
 #define NEW_ENCODER(index)                                                                         \
     static void *new_encoder_##index(void *context)                                                \
     {                                                                                              \
         struct og_instance *instance = context;                                                    \
-        return og_stock->new_encoder[index](instance->stock_context);                              \
+        return og_default->new_encoder[index](instance->default_context);                          \
     }
 NEW_ENCODER(0)
 NEW_ENCODER(1)
@@ -142,11 +143,11 @@ static void offer_operation(struct og_offers *offers, struct list *list,
                            last_function);
 }
 
-static void offer_signatures(struct og_stock *stock, const OSSL_ALGORITHM *algorithms)
+static void offer_signatures(struct og_default *wrapped, const OSSL_ALGORITHM *algorithms)
 {
-    struct og_offers *offers = stock->offers;
+    struct og_offers *offers = wrapped->offers;
 
-    offer_operation(offers, &offers->signatures, algorithms, stock->signature,
+    offer_operation(offers, &offers->signatures, algorithms, wrapped->signature,
                     (function *)new_signature, LAST_SIGNATURE_FUNCTION);
     /* A program fetches the other names itself, and OpenSSL then has no way back to the token. */
     const OSSL_ALGORITHM *rsa = og_algorithm_find(offers->signatures.algorithms, "RSA");
@@ -155,29 +156,29 @@ static void offer_signatures(struct og_stock *stock, const OSSL_ALGORITHM *algor
 }
 
 /* Ours that stands for `original`, or NULL if all stand for others. */
-static function *encoder_constructor(struct og_stock *stock, function *original)
+static function *encoder_constructor(struct og_default *wrapped, function *original)
 {
     static OSSL_FUNC_encoder_newctx_fn *const ours[OG_ENCODER_CONSTRUCTORS] = {
         new_encoder_0, new_encoder_1, new_encoder_2, new_encoder_3};
 
     for (size_t i = 0; i < OG_ENCODER_CONSTRUCTORS && original != NULL; i++) {
-        if (stock->new_encoder[i] == NULL)
-            stock->new_encoder[i] = (OSSL_FUNC_encoder_newctx_fn *)original;
-        if ((function *)stock->new_encoder[i] == original)
+        if (wrapped->new_encoder[i] == NULL)
+            wrapped->new_encoder[i] = (OSSL_FUNC_encoder_newctx_fn *)original;
+        if ((function *)wrapped->new_encoder[i] == original)
             return (function *)ours[i];
     }
     return NULL;
 }
 
 /* An encoder's properties name its format. OpenSSL picks one by the key, and not by a query. */
-static void offer_encoders(struct og_stock *stock, const OSSL_ALGORITHM *algorithms)
+static void offer_encoders(struct og_default *wrapped, const OSSL_ALGORITHM *algorithms)
 {
-    struct og_offers *offers = stock->offers;
+    struct og_offers *offers = wrapped->offers;
 
     for (; algorithms->algorithm_names != NULL; algorithms++) {
         if (!og_algorithm_is(algorithms, "RSA") && !og_algorithm_is(algorithms, "RSA-PSS"))
             continue;
-        function *ours = encoder_constructor(stock, constructor_of(algorithms->implementation));
+        function *ours = encoder_constructor(wrapped, constructor_of(algorithms->implementation));
         if (ours != NULL)
             copy_functions(
                 add(offers, &offers->encoders, algorithms, algorithms->property_definition),
@@ -185,13 +186,14 @@ static void offer_encoders(struct og_stock *stock, const OSSL_ALGORITHM *algorit
     }
 }
 
-static void offer_aes(struct og_stock *stock, const OSSL_ALGORITHM *algorithms)
+static void offer_aes(struct og_default *wrapped, const OSSL_ALGORITHM *algorithms)
 {
     const OSSL_ALGORITHM *original = og_algorithm_find(algorithms, "AES-256-CTR");
-    struct list *list = &stock->offers->symmetric_ciphers;
-    OSSL_DISPATCH *table = original != NULL ? add(stock->offers, list, original, PREFERRED) : NULL;
+    struct list *list = &wrapped->offers->symmetric_ciphers;
+    OSSL_DISPATCH *table =
+        original != NULL ? add(wrapped->offers, list, original, PREFERRED) : NULL;
 
-    if (table != NULL && !og_cipher_fill(table, original->implementation, &stock->aes))
+    if (table != NULL && !og_cipher_fill(table, original->implementation, &wrapped->aes))
         *list = (struct list){0};
 }
 
@@ -223,20 +225,20 @@ static void offer_detours(struct og_offers *offers, const OSSL_PROVIDER *provide
                    (function *)no_context, LAST_EXCHANGE_FUNCTION);
 }
 
-bool og_offers_build(struct og_stock *stock, const OSSL_PROVIDER *provider)
+bool og_offers_build(struct og_default *wrapped, const OSSL_PROVIDER *provider)
 {
-    struct og_offers *offers = stock->offers = calloc(1, sizeof(*offers));
+    struct og_offers *offers = wrapped->offers = calloc(1, sizeof(*offers));
     if (offers == NULL)
         return false;
 
     offer_keymgmts(offers, og_algorithms_of(provider, OSSL_OP_KEYMGMT));
-    offer_encoders(stock, og_algorithms_of(provider, OSSL_OP_ENCODER));
-    offer_signatures(stock, og_algorithms_of(provider, OSSL_OP_SIGNATURE));
+    offer_encoders(wrapped, og_algorithms_of(provider, OSSL_OP_ENCODER));
+    offer_signatures(wrapped, og_algorithms_of(provider, OSSL_OP_SIGNATURE));
     offer_operation(offers, &offers->ciphers, og_algorithms_of(provider, OSSL_OP_ASYM_CIPHER),
-                    stock->cipher, (function *)new_cipher, LAST_CIPHER_FUNCTION);
-    offer_operation(offers, &offers->kems, og_algorithms_of(provider, OSSL_OP_KEM), stock->kem,
+                    wrapped->cipher, (function *)new_cipher, LAST_CIPHER_FUNCTION);
+    offer_operation(offers, &offers->kems, og_algorithms_of(provider, OSSL_OP_KEM), wrapped->kem,
                     (function *)new_kem, LAST_KEM_FUNCTION);
-    offer_aes(stock, og_algorithms_of(provider, OSSL_OP_CIPHER));
+    offer_aes(wrapped, og_algorithms_of(provider, OSSL_OP_CIPHER));
     offer_detours(offers, provider);
     return true;
 }
@@ -250,7 +252,7 @@ bool og_offers_cover(int operation)
 
 const OSSL_ALGORITHM *og_offers_list(int operation, const struct og_neighbours *neighbours)
 {
-    const struct og_offers *offers = og_stock->offers;
+    const struct og_offers *offers = og_default->offers;
     bool is_beside_token = neighbours->may_halve_rsa;
     bool needs_detour = neighbours->may_halve_ec && offers->exchange_detour.count > 0;
 

@@ -19,10 +19,10 @@
 #ifndef OG_OPENSSL_OFFERS_H
 #define OG_OPENSSL_OFFERS_H
 
-#include "openssl/stock.h"
+#include "openssl/default_provider.h"
 
-/* For a stock that has passed its check. Sets `offers`, and what its wrappers call. */
-bool og_offers_build(struct og_stock *stock, const OSSL_PROVIDER *provider);
+/* For a default provider that has passed its check. Sets `offers`, and what its wrappers call. */
+bool og_offers_build(struct og_default *wrapped, const OSSL_PROVIDER *provider);
 
 /* Whether anything is ever offered for that one of OSSL_OP_*. */
 bool og_offers_cover(int operation);

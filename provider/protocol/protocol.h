@@ -34,6 +34,11 @@ enum og_operation {
     OG_OPERATIONS,
 };
 
+static inline unsigned og_size_bucket(uint32_t modulus_bytes)
+{
+    return (modulus_bytes - 1) / (OG_NUMBER_BYTES / OG_SIZE_BUCKETS);
+}
+
 enum {
     /* In place of an og_operation. The rest of the request is an og_aes_request in the input. */
     OG_AES_256_CTR = 0x100,
@@ -60,6 +65,7 @@ enum og_cpu_reason {
     OG_CPU_NO_RESOURCES,
     OG_CPU_SANDBOXED,
     OG_CPU_REASONS,
+    OG_CPU_NONE = OG_CPU_REASONS, /* nothing stood in the device's way */
 };
 
 /* What the service can hold for a client, and know by an id and a tag. */

@@ -55,11 +55,12 @@ static void survive(const char *offload, enum og_aes_fault fault, const char *co
     struct og_twin twin = begin(offload, OG_SERVICE_READY);
 
     CU_ASSERT(runs_until_rise(&twin, "device_aes_bytes"));
-    CU_ASSERT(og_twin_run(&twin, 2 * OG_RING_BYTES));
+    CU_ASSERT(og_twin_run(&twin, 2 * OG_KEYSTREAM_BUFFER_BYTES));
     og_fake_aes.fault = fault;
     CU_ASSERT(runs_until_rise(&twin, counter));
     og_fake_aes.fault = OG_AES_SOUND;
-    CU_ASSERT(og_twin_run(&twin, 2 * OG_RING_BYTES) && runs_until_rise(&twin, "device_aes_bytes"));
+    CU_ASSERT(og_twin_run(&twin, 2 * OG_KEYSTREAM_BUFFER_BYTES) &&
+              runs_until_rise(&twin, "device_aes_bytes"));
     end(&twin);
 }
 
@@ -124,12 +125,12 @@ static void rings_are_wiped_on_rekey_and_free_and_used_again(void)
     struct og_twin twin = begin("always", OG_SERVICE_READY);
     og_fake_aes.dirty_detaches = 0;
 
-    CU_ASSERT(og_twin_run(&twin, 2 * OG_RING_BYTES));
+    CU_ASSERT(og_twin_run(&twin, 2 * OG_KEYSTREAM_BUFFER_BYTES));
     const uint8_t *ring = og_fake_aes.last_memory;
-    CU_ASSERT(!og_is_all_zeros(ring, OG_RING_BYTES));
-    CU_ASSERT(og_twin_init(&twin, key, NULL) && og_is_all_zeros(ring, OG_RING_BYTES));
-    CU_ASSERT(og_twin_run(&twin, 2 * OG_MIB) && !og_is_all_zeros(ring, OG_RING_BYTES));
-    CU_ASSERT_EQUAL(og_rig_counter("aes_memory_bytes"), OG_RING_BYTES);
+    CU_ASSERT(!og_is_all_zeros(ring, OG_KEYSTREAM_BUFFER_BYTES));
+    CU_ASSERT(og_twin_init(&twin, key, NULL) && og_is_all_zeros(ring, OG_KEYSTREAM_BUFFER_BYTES));
+    CU_ASSERT(og_twin_run(&twin, 2 * OG_MIB) && !og_is_all_zeros(ring, OG_KEYSTREAM_BUFFER_BYTES));
+    CU_ASSERT_EQUAL(og_rig_counter("aes_memory_bytes"), OG_KEYSTREAM_BUFFER_BYTES);
     end(&twin);
     CU_ASSERT_EQUAL(og_fake_aes.dirty_detaches, 0);
 }
@@ -137,7 +138,7 @@ static void rings_are_wiped_on_rekey_and_free_and_used_again(void)
 /* Whether, of one stream more than `rings`, just that many get one. */
 static bool rings_are_bounded_by(size_t rings)
 {
-    struct og_twin twins[OG_MOST_RINGS + 1] = {begin("always", OG_SERVICE_READY)};
+    struct og_twin twins[OG_MOST_KEYSTREAM_BUFFERS + 1] = {begin("always", OG_SERVICE_READY)};
     bool agree = true;
 
     for (size_t i = 0; i <= rings; i++) {
@@ -156,12 +157,12 @@ static bool rings_are_bounded_by(size_t rings)
 static void rings_are_bounded_for_a_client_and_in_all(void)
 {
     og_fake_aes_prepare();
-    CU_ASSERT(rings_are_bounded_by(OG_MOST_RINGS));
+    CU_ASSERT(rings_are_bounded_by(OG_MOST_KEYSTREAM_BUFFERS));
     og_fake_aes_prepare();
     og_rig.options.max_memories = 3;
     CU_ASSERT(rings_are_bounded_by(3));
     og_fake_aes_prepare();
-    og_rig.options.max_shared_bytes = 4 * (size_t)OG_RING_BYTES;
+    og_rig.options.max_shared_bytes = 4 * (size_t)OG_KEYSTREAM_BUFFER_BYTES;
     CU_ASSERT(rings_are_bounded_by(2));
 }
 

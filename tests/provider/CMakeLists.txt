@@ -8,4 +8,4 @@ foreach(suite callers differential key_calls keys loading neighbours start vecto
     set_tests_properties(provider_${suite} PROPERTIES ENVIRONMENT ASAN_OPTIONS=intercept_tls_get_addr=0)
 endforeach()
 target_sources(provider_neighbours_test PRIVATE mock_token.c)
-og_add_test(provider_stock_check SOURCES stock_check_test.c LIBRARIES og_provider)
+og_add_test(provider_default_check SOURCES default_check_test.c LIBRARIES og_provider)

@@ -7,8 +7,6 @@
 #include "base/wait.h"
 #include "client/host/lock.h"
 
-#define LOOK_INTERVAL_NS OG_NS_PER_MS
-
 enum {
     /* What the CPU computes before it looks for late keystream again. */
     LATE_PIECE_BYTES = 16 << 10,
@@ -21,21 +19,22 @@ enum {
     SEGMENT_BLOCKS = OG_SEGMENT_BYTES / OG_BLOCK_BYTES,
 };
 
-void og_keystream_start(struct og_keystream *keystream, struct og_ring *ring, bool waits)
+void og_keystream_start(struct og_keystream *keystream, struct og_keystream_buffer *buffer,
+                        bool waits)
 {
-    *keystream = (struct og_keystream){.ring = ring, .waits = waits, .random = og_now_ns()};
+    *keystream = (struct og_keystream){.buffer = buffer, .waits = waits, .random = og_now_ns()};
 }
 
 static struct og_segment *segment_at(const struct og_keystream *keystream, uint64_t turn)
 {
-    return &keystream->ring->segments[turn % OG_SEGMENTS];
+    return &keystream->buffer->segments[turn % OG_SEGMENTS];
 }
 
 static struct og_aes_label label_of(const struct og_keystream *keystream,
                                     const struct og_segment *segment,
                                     const struct og_cpu_cipher *cipher, uint64_t position)
 {
-    struct og_aes_label label = {.generation = keystream->ring->generation};
+    struct og_aes_label label = {.generation = keystream->buffer->generation};
 
     og_counter_after(label.counter, cipher->counter, (int64_t)(segment->start - position));
     return label;
@@ -43,34 +42,52 @@ static struct og_aes_label label_of(const struct og_keystream *keystream,
 
 static bool may_refill(const struct og_keystream *keystream)
 {
-    const struct og_slot *slot = segment_at(keystream, keystream->tail)->slot;
-
-    return keystream->tail - keystream->head < OG_SEGMENTS && og_slot_is_done(slot);
+    return keystream->tail - keystream->head < OG_SEGMENTS &&
+           og_segment_is_ours(segment_at(keystream, keystream->tail));
 }
 
-static void refill(struct og_keystream *keystream, const struct og_cpu_cipher *cipher,
-                   uint64_t position, uint64_t now_ns)
+static enum og_cpu_reason reopen_call(struct og_keystream_buffer *buffer, struct og_call *call,
+                                      uint64_t now_ns)
 {
-    struct og_ring *ring = keystream->ring;
-    struct og_aes_request request = {.length = OG_SEGMENT_BYTES};
+    enum og_cpu_reason trouble = OG_CPU_NONE;
 
-    memcpy(request.key, cipher->key, sizeof(request.key));
     og_lock();
-    for (; may_refill(keystream); keystream->tail++) {
-        struct og_segment *segment = segment_at(keystream, keystream->tail);
-        segment->start = og_max(keystream->frontier + keystream->gap,
-                                position + (keystream->waits ? 0 : LEAD_BYTES));
-        segment->asked_ns = now_ns;
-        segment->was_late = false;
-        keystream->frontier = segment->start + OG_SEGMENT_BYTES;
-        request.label = label_of(keystream, segment, cipher, position);
-        request.destination =
-            (struct og_aes_place){ring->memory.item.id, ring->memory.item.tag,
-                                  keystream->tail % OG_SEGMENTS * OG_SEGMENT_BYTES};
-        og_aes_publish(ring->connection, segment->slot, &request);
-    }
+    if (call->connection != NULL)
+        og_call_close(call, now_ns);
+    if (!og_remote_memory_is_current(buffer->client, &buffer->memory))
+        trouble = OG_CPU_NO_SERVICE;
+    else if (!og_call_open(call, buffer->client, 1, OG_PATIENCE_LONG, now_ns))
+        trouble = OG_CPU_QUEUE_FULL;
     og_unlock();
+    return trouble;
+}
+
+static enum og_cpu_reason refill(struct og_keystream *keystream, const struct og_cpu_cipher *cipher,
+                                 uint64_t position, uint64_t now_ns)
+{
+    struct og_keystream_buffer *buffer = keystream->buffer;
+    struct og_segment *segment = segment_at(keystream, keystream->tail);
+    enum og_cpu_reason trouble = reopen_call(buffer, &segment->call, now_ns);
+
+    if (trouble != OG_CPU_NONE)
+        return trouble;
+    segment->start = og_max(keystream->frontier + keystream->gap,
+                            position + (keystream->waits ? 0 : LEAD_BYTES));
+    segment->was_filled = true;
+    segment->was_late = false;
+    keystream->frontier = segment->start + OG_SEGMENT_BYTES;
+
+    struct og_aes_request request = {
+        .label = label_of(keystream, segment, cipher, position),
+        .length = OG_SEGMENT_BYTES,
+        .destination = {buffer->memory.item.id, buffer->memory.item.tag,
+                        keystream->tail++ % OG_SEGMENTS * OG_SEGMENT_BYTES},
+    };
+    memcpy(request.key, cipher->key, sizeof(request.key));
+    og_call_ask_aes(&segment->call, 0, &request);
     explicit_bzero(request.key, sizeof(request.key));
+    og_call_publish(&segment->call, 1);
+    return OG_CPU_NONE;
 }
 
 /* The first block, the last and one at random. Only whether they all match affects the time. */
@@ -112,44 +129,39 @@ static void note_arrival(struct og_keystream *keystream, const struct og_segment
     keystream->missed = 0;
     if (segment->was_late || keystream->gap == 0)
         return;
-    bool ample =
-        far_turn < keystream->tail && og_slot_is_done(segment_at(keystream, far_turn)->slot);
+    bool ample = far_turn < keystream->tail && og_segment_is_ours(segment_at(keystream, far_turn));
     uint64_t narrowed = keystream->gap - keystream->gap / (ample ? 4 : 32);
     keystream->gap = narrowed / GAP_GRAIN_BYTES * GAP_GRAIN_BYTES;
 }
 
-/* For a segment that the service owes. Returns OG_NO_REASON while that is no cause to give up. */
-static enum og_cpu_reason bear_with(struct og_keystream *keystream, struct og_segment *segment,
-                                    uint64_t now_ns)
+/* For a segment that the service owes. Returns OG_CPU_NONE while that is no cause to give up. */
+static enum og_cpu_reason wait_for_segment(struct og_keystream *keystream,
+                                           struct og_segment *segment, uint64_t now_ns)
 {
-    struct og_connection *connection = keystream->ring->connection;
-    uint64_t deadline_ns = segment->asked_ns + og_aes_patience_ns(connection, OG_RING_BYTES);
-
     if (keystream->waits)
-        return og_aes_await(connection, segment->slot, deadline_ns);
-    if (now_ns < keystream->next_look_ns)
-        return OG_NO_REASON;
-    keystream->next_look_ns = now_ns + LOOK_INTERVAL_NS;
-    return og_aes_check_hope(connection, deadline_ns, now_ns);
+        og_call_wait(&segment->call, now_ns, OG_NO_DEADLINE);
+    else
+        og_call_poll(&segment->call, now_ns);
+    return segment->call.given_up;
 }
 
 static enum og_cpu_reason open_head(struct og_keystream *keystream,
                                     const struct og_cpu_cipher *cipher, uint64_t position,
                                     struct og_stretch *stretch)
 {
-    const struct og_segment *segment = segment_at(keystream, keystream->head);
+    struct og_segment *segment = segment_at(keystream, keystream->head);
     const struct og_aes_label label = label_of(keystream, segment, cipher, position);
     const uint8_t *bytes =
-        keystream->ring->bytes + keystream->head % OG_SEGMENTS * OG_SEGMENT_BYTES;
-    enum og_cpu_reason reason = og_aes_judge(segment->slot, &label);
+        keystream->buffer->bytes + keystream->head % OG_SEGMENTS * OG_SEGMENT_BYTES;
+    enum og_cpu_reason reason = og_call_aes_result(&segment->call, 0, &label);
 
-    if (reason != OG_NO_REASON)
+    if (reason != OG_CPU_NONE)
         return reason;
     if (!passes_spot_check(keystream, cipher, bytes, &label))
         return OG_CPU_CHECK_FAILED;
     note_arrival(keystream, segment);
     *stretch = (struct og_stretch){bytes, segment->start, segment->start + OG_SEGMENT_BYTES};
-    return OG_NO_REASON;
+    return OG_CPU_NONE;
 }
 
 static void pass_segments(struct og_keystream *keystream, uint64_t position)
@@ -171,28 +183,31 @@ enum og_cpu_reason og_keystream_next(struct og_keystream *keystream,
     pass_segments(keystream, position);
     if (keystream->missed >= MOST_MISSED)
         return OG_CPU_QUICKER;
-    if (may_refill(keystream))
-        refill(keystream, cipher, position, now_ns);
+    while (may_refill(keystream)) {
+        enum og_cpu_reason trouble = refill(keystream, cipher, position, now_ns);
+        if (trouble != OG_CPU_NONE)
+            return trouble;
+    }
 
     /* With nothing ahead, this is the segment whose release the next refill waits for. */
     struct og_segment *segment = segment_at(keystream, keystream->head);
     if (keystream->head == keystream->tail) {
         *stretch = (struct og_stretch){NULL, position,
                                        position + (keystream->waits ? 0 : LATE_PIECE_BYTES)};
-        return bear_with(keystream, segment, now_ns);
+        return wait_for_segment(keystream, segment, now_ns);
     }
     if (position < segment->start) {
         *stretch = (struct og_stretch){NULL, position, segment->start};
-        return OG_NO_REASON;
+        return OG_CPU_NONE;
     }
-    if (!og_slot_is_done(segment->slot)) {
-        enum og_cpu_reason reason = bear_with(keystream, segment, now_ns);
-        if (reason != OG_NO_REASON)
+    if (!og_segment_is_ours(segment)) {
+        enum og_cpu_reason reason = wait_for_segment(keystream, segment, now_ns);
+        if (reason != OG_CPU_NONE)
             return reason;
     }
-    if (og_slot_is_done(segment->slot))
+    if (og_segment_is_ours(segment))
         return open_head(keystream, cipher, position, stretch);
     note_lateness(keystream, segment);
     *stretch = (struct og_stretch){NULL, position, position + LATE_PIECE_BYTES};
-    return OG_NO_REASON;
+    return OG_CPU_NONE;
 }

@@ -8,19 +8,19 @@
 #include "base/bounds.h"
 #include "base/wait.h"
 #include "client/host/lock.h"
+#include "client/host/shared_pages.h"
 #include "client/state.h"
-#include "client/transport/shared_memory.h"
 
 #define SHORTEST_REST_NS (50 * OG_NS_PER_MS)
 #define LONGEST_REST_NS (10 * OG_NS_PER_S)
-/* Under `auto`, for refills in flight when a stream ends. A new ring would cost about as much. */
+/* Under `auto`, for refills in flight when a stream ends. A new buffer would cost about as much. */
 #define RELEASE_PATIENCE_NS (3 * OG_NS_PER_MS)
 
 enum {
-    MOST_IDLE_RINGS = 4,
+    MOST_IDLE_BUFFERS = 4,
 };
 
-static void rest(struct og_ring_pool *pool, enum og_cpu_reason reason, uint64_t now_ns)
+static void rest(struct og_buffer_pool *pool, enum og_cpu_reason reason, uint64_t now_ns)
 {
     if (now_ns < pool->resting_until_ns)
         return;
@@ -32,84 +32,61 @@ static void rest(struct og_ring_pool *pool, enum og_cpu_reason reason, uint64_t 
 }
 
 /* Needs og_lock. What the device still writes lands in pages that no client has. */
-static void destroy(struct og_ring_pool *pool, struct og_ring *ring)
+static void destroy(struct og_buffer_pool *pool, struct og_keystream_buffer *buffer)
 {
-    og_connection_drop(ring->connection, OG_ITEM_MEMORY, &ring->memory.item);
-    og_connection_release(ring->connection);
-    munmap(ring->bytes, OG_RING_BYTES);
+    og_remote_memory_drop(buffer->client, &buffer->memory);
+    munmap(buffer->bytes, OG_KEYSTREAM_BUFFER_BYTES);
     pool->count--;
-    free(ring);
+    free(buffer);
 }
 
-static void make_idle(struct og_ring_pool *pool, struct og_ring *ring)
+static void make_idle(struct og_buffer_pool *pool, struct og_keystream_buffer *buffer)
 {
-    ring->next_idle = pool->idle;
-    pool->idle = ring;
+    buffer->next_idle = pool->idle;
+    pool->idle = buffer;
     pool->idle_count++;
 }
 
-static struct og_ring *take_idle(struct og_ring_pool *pool)
+static struct og_keystream_buffer *take_idle(struct og_buffer_pool *pool)
 {
-    struct og_ring *ring = pool->idle;
+    struct og_keystream_buffer *buffer = pool->idle;
 
-    pool->idle = ring->next_idle;
+    pool->idle = buffer->next_idle;
     pool->idle_count--;
-    return ring;
+    return buffer;
 }
 
-static bool create(struct og_ring_pool *pool, struct og_connection *connection, uint64_t now_ns)
+static enum og_sent create(struct og_client *client, uint64_t now_ns)
 {
-    struct og_ring *ring = calloc(1, sizeof(*ring));
+    struct og_buffer_pool *pool = &client->activity.keystream_buffers;
+    struct og_keystream_buffer *buffer = calloc(1, sizeof(*buffer));
     int descriptor = -1;
 
-    if (ring == NULL || (ring->bytes = og_share_pages(OG_RING_BYTES, &descriptor)) == NULL) {
-        free(ring);
-        return false;
+    if (buffer == NULL ||
+        (buffer->bytes = og_share_pages(OG_KEYSTREAM_BUFFER_BYTES, &descriptor)) == NULL) {
+        free(buffer);
+        return OG_SENT_NO_ROOM;
     }
-    ring->connection = connection;
-    connection->references++;
+    buffer->client = client;
     pool->count++;
 
-    bool sent =
-        og_memory_send(connection, descriptor, OG_RING_BYTES, &ring->memory, now_ns) == OG_SENT;
+    enum og_sent sent = og_remote_memory_send(client, &buffer->memory, descriptor,
+                                              OG_KEYSTREAM_BUFFER_BYTES, now_ns);
     close(descriptor);
-    if (sent)
-        make_idle(pool, ring);
+    if (sent == OG_SENT)
+        make_idle(pool, buffer);
     else
-        destroy(pool, ring);
+        destroy(pool, buffer);
     return sent;
 }
 
-static void leave_slots(struct og_ring *ring, bool overdue)
+/* Leaves the buffer that it speaks of first among the idle ones. */
+static struct og_readiness prepare(struct og_client *client, uint64_t now_ns)
 {
-    for (size_t i = 0; i < OG_SEGMENTS; i++) {
-        if (ring->segments[i].slot != NULL)
-            og_aes_leave_slot(ring->connection, ring->segments[i].slot, overdue);
-        ring->segments[i] = (struct og_segment){0};
-    }
-}
-
-static bool take_slots(struct og_ring *ring)
-{
-    for (size_t i = 0; i < OG_SEGMENTS; i++) {
-        struct og_slot *slot = og_connection_take_slot(ring->connection);
-        if (slot == NULL) {
-            leave_slots(ring, false);
-            return false;
-        }
-        atomic_store_explicit(&slot->state, OG_SLOT_DONE, memory_order_relaxed);
-        ring->segments[i].slot = slot;
-    }
-    return true;
-}
-
-/* Leaves the ring that it speaks of first among the idle ones. */
-static struct og_readiness prepare(struct og_ring_pool *pool, struct og_link *link, uint64_t now_ns)
-{
-    struct og_connection *connection = link->connection;
+    struct og_buffer_pool *pool = &client->activity.keystream_buffers;
 
     while (pool->idle != NULL) {
-        struct og_readiness readiness = og_memory_check(link, &pool->idle->memory, now_ns);
+        struct og_readiness readiness = og_remote_memory_check(client, &pool->idle->memory, now_ns);
         if (readiness.state != OG_NOT_READY)
             return readiness;
         destroy(pool, take_idle(pool));
@@ -118,81 +95,86 @@ static struct og_readiness prepare(struct og_ring_pool *pool, struct og_link *li
             return readiness;
         }
     }
-    if (pool->count >= OG_MOST_RINGS)
+    if (pool->count >= OG_MOST_KEYSTREAM_BUFFERS)
         return (struct og_readiness){OG_NOT_READY, OG_CPU_NO_RESOURCES};
     /* Sending is also how a service's death comes to light, and then the link dials again. */
-    if (create(pool, connection, now_ns) || !og_connection_is_open(connection))
+    if (create(client, now_ns) != OG_SENT_NO_ROOM)
         return (struct og_readiness){OG_READY_SOON, OG_CPU_KEY_LOADING};
     rest(pool, OG_CPU_NO_RESOURCES, now_ns);
     return (struct og_readiness){OG_NOT_READY, OG_CPU_NO_RESOURCES};
 }
 
-struct og_readiness og_ring_take(struct og_client *client, uint64_t now_ns, struct og_ring **ring)
+struct og_readiness og_keystream_buffer_take(struct og_client *client, uint64_t now_ns,
+                                             struct og_keystream_buffer **buffer)
 {
-    struct og_ring_pool *pool = &client->activity.rings;
+    struct og_buffer_pool *pool = &client->activity.keystream_buffers;
 
     if (now_ns < pool->resting_until_ns)
         return (struct og_readiness){OG_NOT_READY, pool->rest_reason};
-    struct og_readiness readiness = og_aes_check_link(client, now_ns);
+    struct og_readiness readiness = og_client_check_service(client, now_ns);
     if (readiness.state == OG_READY)
-        readiness = prepare(pool, &client->link, now_ns);
+        readiness = prepare(client, now_ns);
     if (readiness.state != OG_READY)
         return readiness;
-    if (!take_slots(pool->idle))
-        return (struct og_readiness){OG_NOT_READY, OG_CPU_QUEUE_FULL};
-    *ring = take_idle(pool);
-    (*ring)->generation++;
+    *buffer = take_idle(pool);
+    (*buffer)->generation++;
     return readiness;
 }
 
-static void wipe(struct og_ring *ring, size_t index)
+static void wipe(struct og_keystream_buffer *buffer, size_t index)
 {
-    if (ring->segments[index].asked_ns != 0)
-        explicit_bzero(ring->bytes + index * OG_SEGMENT_BYTES, OG_SEGMENT_BYTES);
-    ring->segments[index].asked_ns = 0;
+    if (buffer->segments[index].was_filled)
+        explicit_bzero(buffer->bytes + index * OG_SEGMENT_BYTES, OG_SEGMENT_BYTES);
+    buffer->segments[index].was_filled = false;
 }
 
 /* Returns whether the service has released every segment. The others are wiped as they stand. */
-static bool wipe_all(struct og_ring *ring, uint64_t patience_ns)
+static bool wipe_all(struct og_keystream_buffer *buffer, uint64_t patience_ns)
 {
     bool released = true;
 
     for (size_t i = 0; i < OG_SEGMENTS; i++)
-        if (og_slot_is_done(ring->segments[i].slot))
-            wipe(ring, i);
-    uint64_t deadline_ns = og_now_ns() + patience_ns;
+        if (og_segment_is_ours(&buffer->segments[i]))
+            wipe(buffer, i);
+    const uint64_t now_ns = og_now_ns();
+    const uint64_t until_ns = now_ns + og_min(patience_ns, OG_NO_DEADLINE - now_ns);
     for (size_t i = 0; i < OG_SEGMENTS; i++) {
-        released = released && og_aes_await(ring->connection, ring->segments[i].slot,
-                                            deadline_ns) == OG_NO_REASON;
-        wipe(ring, i);
+        struct og_segment *segment = &buffer->segments[i];
+        if (released && !og_segment_is_ours(segment))
+            og_call_wait(&segment->call, now_ns, until_ns);
+        released = released && og_segment_is_ours(segment);
+        wipe(buffer, i);
     }
     return released;
 }
 
-void og_ring_give_back(struct og_client *client, struct og_ring *ring, enum og_cpu_reason trouble)
+void og_keystream_buffer_give_back(struct og_client *client, struct og_keystream_buffer *buffer,
+                                   enum og_cpu_reason trouble)
 {
-    struct og_ring_pool *pool = &client->activity.rings;
+    struct og_buffer_pool *pool = &client->activity.keystream_buffers;
     bool waits = client->settings.offload == OG_OFFLOAD_ALWAYS;
-    bool sound = trouble == OG_NO_REASON || trouble == OG_CPU_QUICKER;
-    uint64_t patience_ns =
-        waits ? og_aes_patience_ns(ring->connection, OG_RING_BYTES) : RELEASE_PATIENCE_NS;
-    bool reusable = wipe_all(ring, sound ? patience_ns : 0) && sound;
+    bool sound = trouble == OG_CPU_NONE || trouble == OG_CPU_QUICKER;
+    uint64_t patience_ns = waits ? OG_NO_DEADLINE : RELEASE_PATIENCE_NS;
+    bool reusable = wipe_all(buffer, sound ? patience_ns : 0) && sound;
+    const uint64_t now_ns = og_now_ns();
 
     og_lock();
-    leave_slots(ring, trouble == OG_CPU_DEADLINE || (waits && sound));
-    if (sound && ring->connection == client->link.connection)
-        og_link_note_answer(&client->link);
-    if (trouble != OG_NO_REASON && trouble != OG_CPU_NO_SERVICE)
-        rest(pool, trouble, og_now_ns());
-    if (reusable && pool->idle_count < MOST_IDLE_RINGS)
-        make_idle(pool, ring);
+    for (size_t i = 0; i < OG_SEGMENTS; i++)
+        if (buffer->segments[i].call.connection != NULL)
+            og_call_close(&buffer->segments[i].call, now_ns);
+    if (trouble != OG_CPU_NONE && trouble != OG_CPU_NO_SERVICE)
+        rest(pool, trouble, now_ns);
+    if (reusable && pool->idle_count < MOST_IDLE_BUFFERS)
+        make_idle(pool, buffer);
     else
-        destroy(pool, ring);
+        destroy(pool, buffer);
     og_unlock();
 }
 
-void og_ring_pool_empty(struct og_ring_pool *pool)
+void og_keystream_buffers_free_idle(struct og_client *client)
 {
+    struct og_buffer_pool *pool = &client->activity.keystream_buffers;
+
     while (pool->idle != NULL)
         destroy(pool, take_idle(pool));
 }

@@ -1,9 +1,10 @@
 #include "client/async/pausing.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "base/wait.h"
-#include "client/request/blocking.h"
+#include "client/state.h"
 
 #define INSTANT_NS (2 * OG_NS_PER_US)
 
@@ -16,12 +17,35 @@ enum {
 /* One operation's pauses. */
 struct wait {
     struct og_job *job;
-    struct og_sleeper *sleeper;
+    struct og_paused_job *paused;
     uint64_t now_ns;
     unsigned pauses, instant_returns;
     bool asked;    /* whether pausing is blocked */
     bool detached; /* the wait context no longer holds the waker */
 };
+
+static void abandon_paused_jobs(struct og_waker *waker, const void *context)
+{
+    og_waker_check_identity(waker);
+    for (struct og_paused_job *each = og_paused_jobs_evict(waker, context), *next; each != NULL;
+         each = next) {
+        next = each->next;
+        og_operation_abandon(&each->sent);
+        og_disarm_deferred(waker->client, each->sent.shard);
+        waker->client->counters.abandoned_jobs++;
+        free(each);
+    }
+}
+
+void og_waker_detach(struct og_waker *waker, const void *context)
+{
+    int hosts_errno = errno;
+
+    if (!og_waker_is_inherited(waker))
+        abandon_paused_jobs(waker, context);
+    og_waker_leave(waker);
+    errno = hosts_errno;
+}
 
 void og_job_find_waker(struct og_job *job, struct og_client *client, uint64_t now_ns)
 {
@@ -33,7 +57,7 @@ void og_job_find_waker(struct og_job *job, struct og_client *client, uint64_t no
         return;
 
     /* Where several jobs use one wait context, the others still need the waker. */
-    if (inherited || !og_sleepers_include(job->waker, job->context)) {
+    if (inherited || !og_paused_jobs_include(job->waker, job->context)) {
         job->pauser->withdraw(job->context, client);
         og_waker_detach(job->waker, job->context);
     }
@@ -95,26 +119,29 @@ static bool pause_once(struct wait *wait)
 }
 
 /* The service fires for every request, except one that it turns away for want of the waker. */
-static bool expects_fire(const struct og_pending *pending)
+static bool expects_fire(struct og_device_operation *sent)
 {
-    return !pending->given_up && pending->slot->answer != OG_ANSWER_QUEUE_FULL;
+    uint8_t *unused = NULL;
+
+    return sent->call.given_up == OG_CPU_NONE &&
+           og_call_result(&sent->call, 0, &unused) != OG_CPU_QUEUE_FULL;
 }
 
 static void block_instead(struct wait *wait)
 {
     struct og_waker *waker = wait->job->waker;
-    struct og_pending *pending = &wait->sleeper->pending;
+    struct og_device_operation *sent = &wait->paused->sent;
 
-    og_sleepers_tidy(pending->client, pending->lane);
-    if (!og_slot_is_done(pending->slot))
-        og_sleeper_postpone(waker, wait->sleeper);
-    og_block_until_settled(pending);
+    og_disarm_deferred(sent->call.client, sent->shard);
+    if (!og_call_is_answered(&sent->call))
+        og_paused_job_postpone(waker, wait->paused);
+    og_operation_block(sent);
     wait->now_ns = og_now_ns();
-    if (og_sleeper_leave(waker, wait->sleeper, expects_fire(pending)))
+    if (og_paused_job_leave(waker, wait->paused, expects_fire(sent)))
         return;
     if (!og_timer_has_fired(waker->fd, FIRE_PATIENCE_MS))
         og_waker_recall(waker);
-    og_sleeper_leave(waker, wait->sleeper, false);
+    og_paused_job_leave(waker, wait->paused, false);
 }
 
 /* A job that loops is spared the system call: it has had no time to close anything. */
@@ -122,7 +149,7 @@ static bool waker_survived_pause(struct wait *wait)
 {
     struct og_job *job = wait->job;
 
-    if (job->looping && og_slot_is_done(wait->sleeper->pending.slot))
+    if (job->looping && og_call_is_answered(&wait->paused->sent.call))
         atomic_store_explicit(&job->waker->seen_intact_ns, wait->now_ns, memory_order_relaxed);
     return og_waker_is_intact(job->waker, wait->now_ns);
 }
@@ -130,67 +157,66 @@ static bool waker_survived_pause(struct wait *wait)
 static bool leave(struct wait *wait)
 {
     struct og_waker *waker = wait->job->waker;
-    bool fires = expects_fire(&wait->sleeper->pending);
+    bool fires = expects_fire(&wait->paused->sent);
 
-    return (fires && wait->job->looping && og_sleeper_leave_untidy(waker, wait->sleeper)) ||
-           og_sleeper_leave(waker, wait->sleeper, fires);
+    return (fires && wait->job->looping && og_paused_job_leave_armed(waker, wait->paused)) ||
+           og_paused_job_leave(waker, wait->paused, fires);
 }
 
-/* Returns with the request settled and its sleeper off the waker, or with all three inherited. */
+/* Returns with the request settled and its job off the waker, or with all three inherited. */
 static void pause_until_settled(struct wait *wait)
 {
     struct og_waker *waker = wait->job->waker;
-    struct og_sleeper *sleeper = wait->sleeper;
-    struct og_pending *pending = &sleeper->pending;
+    struct og_paused_job *paused = wait->paused;
+    struct og_device_operation *sent = &paused->sent;
 
-    if (pending->given_up) {
-        og_sleeper_leave(waker, sleeper, false);
+    if (sent->call.given_up != OG_CPU_NONE) {
+        og_paused_job_leave(waker, paused, false);
         return;
     }
     while (pause_once(wait)) {
-        if (og_pending_is_inherited(pending))
+        if (og_call_is_inherited(&sent->call))
             return;
-        og_sleepers_tidy(pending->client, pending->lane);
+        og_disarm_deferred(sent->call.client, sent->shard);
         if (!waker_survived_pause(wait))
             break;
-        if (!og_pending_is_settled(pending, wait->now_ns))
-            og_sleeper_stay(waker, sleeper);
+        if (!og_call_poll(&sent->call, wait->now_ns))
+            og_paused_job_stay(waker, paused);
         else if (leave(wait))
             return;
     }
     block_instead(wait);
 }
 
-static bool finish(struct wait *wait, struct og_pending *pending, uint8_t *output,
-                   enum og_cpu_reason *reason)
+static enum og_cpu_reason finish(struct wait *wait, uint8_t *output)
 {
-    if (og_pending_is_inherited(pending)) {
-        *reason = OG_CPU_NO_SERVICE;
-        return false;
-    }
-    if (!expects_fire(pending))
+    struct og_device_operation *sent = &wait->paused->sent;
+
+    if (og_call_is_inherited(&sent->call))
+        return OG_CPU_NO_SERVICE;
+    if (!expects_fire(sent))
         og_waker_recall(wait->job->waker);
-    return og_pending_finish(pending, output, reason, wait->now_ns);
+    return og_operation_finish(sent, output, wait->now_ns);
 }
 
-bool og_job_run(struct og_job *job, struct og_pending *pending, const uint8_t *input,
-                uint8_t *output, enum og_cpu_reason *reason)
+enum og_cpu_reason og_job_run(struct og_job *job, struct og_device_operation *sent,
+                              const uint8_t *input, uint8_t *output)
 {
-    struct wait wait = {job, malloc(sizeof(struct og_sleeper)), .now_ns = pending->started_ns};
+    struct wait wait = {job, malloc(sizeof(struct og_paused_job)), .now_ns = sent->call.started_ns};
 
-    if (wait.sleeper == NULL) {
-        og_pending_abandon(pending);
-        *reason = OG_CPU_NO_RESOURCES;
-        return false;
+    if (wait.paused == NULL) {
+        og_operation_abandon(sent);
+        return OG_CPU_NO_RESOURCES;
     }
-    *wait.sleeper = (struct og_sleeper){.pending = *pending, .context = job->context};
-    og_sleeper_join(job->waker, wait.sleeper);
-    og_pending_publish(&wait.sleeper->pending, input);
+    wait.paused->sent = *sent;
+    wait.paused->context = job->context;
+    og_paused_job_join(job->waker, wait.paused);
+    og_operation_publish(&wait.paused->sent, input);
     pause_until_settled(&wait);
 
-    bool answered = finish(&wait, &wait.sleeper->pending, output, reason);
-    free(wait.sleeper);
+    enum og_cpu_reason outcome = finish(&wait, output);
+    free(wait.paused);
     if (wait.detached)
         og_waker_detach(job->waker, job->context);
-    return answered;
+    return outcome;
 }

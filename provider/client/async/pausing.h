@@ -2,7 +2,7 @@
 #ifndef OG_CLIENT_ASYNC_PAUSING_H
 #define OG_CLIENT_ASYNC_PAUSING_H
 
-#include "client/async/sleepers.h"
+#include "client/async/paused_jobs.h"
 
 struct og_job {
     const struct og_pauser *pauser;
@@ -18,8 +18,9 @@ bool og_job_attach_waker(struct og_job *job, struct og_client *client, uint64_t 
 /* Ends every operation. HAProxy aborts on finding a descriptor that no pause has shown it. */
 void og_job_drop_unannounced_waker(struct og_job *job);
 
-/* Publishes the open request, pauses until it is settled, and ends it as og_pending_finish does. */
-bool og_job_run(struct og_job *job, struct og_pending *pending, const uint8_t *input,
-                uint8_t *output, enum og_cpu_reason *reason);
+/* Publishes the open request, pauses until it is settled, and ends it as og_operation_finish does.
+ */
+OG_MUST_USE enum og_cpu_reason og_job_run(struct og_job *job, struct og_device_operation *sent,
+                                          const uint8_t *input, uint8_t *output);
 
 #endif

@@ -1,13 +1,12 @@
 #include "client/async/waker.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/select.h>
 #include <unistd.h>
 
 #include "base/wait.h"
-#include "client/async/sleepers.h"
+#include "client/host/lock.h"
 #include "client/host/sandbox.h"
 #include "client/host/survey.h"
 #include "client/state.h"
@@ -29,6 +28,15 @@ static struct {
     uint64_t survey_expires_ns;
     bool host_is_server;
 } wakers;
+
+static void forget_ancestors_wakers(void)
+{
+    static unsigned generation;
+
+    if (generation != og_generation())
+        memset(&wakers, 0, sizeof(wakers));
+    generation = og_generation();
+}
 
 static bool make_room_for(size_t fd)
 {
@@ -97,6 +105,7 @@ static bool should_share(const struct og_client *client, uint64_t now_ns)
 struct og_waker *og_waker_acquire(struct og_client *client, uint64_t now_ns)
 {
     og_lock();
+    forget_ancestors_wakers();
     bool shared = should_share(client, now_ns);
     struct og_waker *waker = shared ? find_shared(client, now_ns) : NULL;
 
@@ -120,7 +129,7 @@ bool og_waker_was_just_seen(const struct og_waker *waker, uint64_t now_ns)
     return now_ns < atomic_load_explicit(&waker->seen_intact_ns, memory_order_relaxed) + MOMENT_NS;
 }
 
-static bool check_identity(struct og_waker *waker)
+bool og_waker_check_identity(struct og_waker *waker)
 {
     if (!waker->lost && (og_sandbox_forbids(waker->client->settings.offload_was_requested) ||
                          !og_timer_is_ours(waker->fd)))
@@ -133,7 +142,7 @@ bool og_waker_is_intact(struct og_waker *waker, uint64_t now_ns)
     if (og_waker_was_just_seen(waker, now_ns))
         return !waker->lost;
     atomic_store_explicit(&waker->seen_intact_ns, now_ns, memory_order_relaxed);
-    return check_identity(waker);
+    return og_waker_check_identity(waker);
 }
 
 enum og_sent og_waker_introduce(struct og_waker *waker)
@@ -158,10 +167,10 @@ void og_waker_recall(struct og_waker *waker)
 static void destroy(struct og_waker *waker)
 {
     og_connection_drop(waker->client->link.connection, OG_ITEM_WAKER, &waker->item);
-    for (size_t lane = 0; lane < OG_LANES; lane++)
-        if (waker->client->activity.lanes[lane].untidy == waker)
-            waker->client->activity.lanes[lane].untidy = NULL;
-    if (check_identity(waker))
+    for (size_t shard = 0; shard < OG_THREAD_SHARDS; shard++)
+        if (waker->client->activity.shards[shard].deferred_disarm == waker)
+            waker->client->activity.shards[shard].deferred_disarm = NULL;
+    if (og_waker_check_identity(waker))
         close(waker->fd);
     if (waker->shared) {
         struct og_waker **place = &wakers.shared;
@@ -184,45 +193,23 @@ static void destroy_inherited(struct og_waker *waker)
 {
     bool reused = (size_t)waker->fd < wakers.length && wakers.by_fd[waker->fd] != NULL;
 
-    if (!reused && check_identity(waker))
+    if (!reused && og_waker_check_identity(waker))
         close(waker->fd);
     free(waker);
 }
 
-static void abandon_sleepers(struct og_waker *waker, const void *context)
-{
-    check_identity(waker);
-    for (struct og_sleeper *each = og_sleepers_evict(waker, context), *next; each != NULL;
-         each = next) {
-        next = each->next;
-        og_pending_abandon(&each->pending);
-        og_sleepers_tidy(waker->client, each->pending.lane);
-        waker->client->abandoned_jobs++;
-        free(each);
-    }
-}
-
-void og_waker_detach(struct og_waker *waker, const void *context)
+void og_waker_leave(struct og_waker *waker)
 {
     struct og_client *client = waker->client;
-    int hosts_errno = errno;
-    bool inherited = og_waker_is_inherited(waker);
 
-    if (!inherited)
-        abandon_sleepers(waker, context);
     og_lock();
+    forget_ancestors_wakers();
     bool last = --waker->contexts == 0;
-    if (last && inherited)
+    if (last && og_waker_is_inherited(waker))
         destroy_inherited(waker);
     else if (last)
         destroy(waker);
     og_unlock();
     if (last)
         og_client_free(client);
-    errno = hosts_errno;
-}
-
-void og_wakers_reset(void)
-{
-    memset(&wakers, 0, sizeof(wakers));
 }

@@ -13,7 +13,7 @@
 #include "client/host/process.h"
 #include "client/transport/connection.h"
 
-struct og_sleeper;
+struct og_paused_job;
 
 struct og_waker {
     struct og_client *client;
@@ -31,34 +31,34 @@ struct og_waker {
 
     /* Under `mutex`, whose holder does not take og_lock. */
     pthread_mutex_t mutex;
-    struct og_sleeper *sleepers;
-    unsigned turns_left; /* resumptions until each sleeper has had one since the timer was set */
+    struct og_paused_job *paused_jobs;
+    unsigned turns_left; /* resumptions until each job has had one since the timer was set */
     uint64_t armed_ns;
 };
 
 /*
  * Made before a fork. Its timer is the parent's own, which the child must not set, and its mutex
- * and sleepers may be in any state. All that a child may do is detach it.
+ * and paused jobs may be in any state. All that a child may do is detach it.
  */
 static inline bool og_waker_is_inherited(const struct og_waker *waker)
 {
     return waker->generation != og_generation();
 }
 
-/* A new or shared waker for one more wait context, until og_waker_detach; or NULL. */
+/* A new or shared waker for one more wait context, until og_waker_leave; or NULL. */
 struct og_waker *og_waker_acquire(struct og_client *client, uint64_t now_ns);
+void og_waker_leave(struct og_waker *waker);
 
 /* Whether the descriptor was known to be ours so lately that the host cannot have replaced it. */
 bool og_waker_was_just_seen(const struct og_waker *waker, uint64_t now_ns);
-/* Costs a system call, unless it was just seen. */
+/* Whether the descriptor is still ours. Costs a system call. */
+bool og_waker_check_identity(struct og_waker *waker);
+/* The same, unless it was just seen. */
 bool og_waker_is_intact(struct og_waker *waker, uint64_t now_ns);
 
 /* Gives the service a copy of the descriptor. Needs og_lock and a link that is ready. */
 enum og_sent og_waker_introduce(struct og_waker *waker);
 /* Takes that copy back, so that a late answer cannot make the descriptor readable. */
 void og_waker_recall(struct og_waker *waker);
-
-/* For og_generation alone. */
-void og_wakers_reset(void);
 
 #endif

@@ -26,7 +26,7 @@ static int avoid_standard_streams(int fd)
     return moved;
 }
 
-bool og_socket_adopt(struct og_socket *socket, int fd)
+bool og_descriptor_adopt(struct og_descriptor *descriptor, int fd)
 {
     struct stat status;
 
@@ -37,25 +37,26 @@ bool og_socket_adopt(struct og_socket *socket, int fd)
         close(fd);
         return false;
     }
-    *socket = (struct og_socket){fd, status.st_dev, status.st_ino};
+    *descriptor = (struct og_descriptor){fd, status.st_dev, status.st_ino};
     return true;
 }
 
-bool og_socket_is_ours(struct og_socket *socket)
+bool og_descriptor_is_ours(struct og_descriptor *descriptor)
 {
     struct stat status;
 
-    if (socket->fd >= 0 && (fstat(socket->fd, &status) != 0 || status.st_dev != socket->device ||
-                            status.st_ino != socket->inode))
-        socket->fd = -1;
-    return socket->fd >= 0;
+    if (descriptor->fd >= 0 &&
+        (fstat(descriptor->fd, &status) != 0 || status.st_dev != descriptor->device ||
+         status.st_ino != descriptor->inode))
+        descriptor->fd = -1;
+    return descriptor->fd >= 0;
 }
 
-void og_socket_close(struct og_socket *socket)
+void og_descriptor_close(struct og_descriptor *descriptor)
 {
-    if (og_socket_is_ours(socket))
-        close(socket->fd);
-    socket->fd = -1;
+    if (og_descriptor_is_ours(descriptor))
+        close(descriptor->fd);
+    descriptor->fd = -1;
 }
 
 int og_timer_open(void)

@@ -8,16 +8,16 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-struct og_socket {
+struct og_descriptor {
     int fd; /* -1 once closed, by us or by the host */
     dev_t device;
     ino_t inode;
 };
 
 /* Takes `fd` over, and closes it on failure. */
-bool og_socket_adopt(struct og_socket *socket, int fd);
-bool og_socket_is_ours(struct og_socket *socket);
-void og_socket_close(struct og_socket *socket);
+bool og_descriptor_adopt(struct og_descriptor *descriptor, int fd);
+bool og_descriptor_is_ours(struct og_descriptor *descriptor);
+void og_descriptor_close(struct og_descriptor *descriptor);
 
 /* A disarmed, non-blocking timerfd, or -1. */
 int og_timer_open(void);

@@ -5,7 +5,9 @@
 #ifndef OG_CLIENT_HOST_LOCK_H
 #define OG_CLIENT_HOST_LOCK_H
 
+#include <assert.h>
 #include <pthread.h>
+#include <stdbool.h>
 
 #include "client/host/process.h"
 
@@ -13,7 +15,11 @@
 void og_lock(void);
 void og_unlock(void);
 
-/* For og_generation alone. */
+/* Only in a build with assertions. */
+bool og_holds_lock(void);
+#define og_assert_locked() assert(og_holds_lock())
+
+/* In a forked child, before anything takes it. */
 void og_lock_reset(void);
 
 /*

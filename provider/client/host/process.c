@@ -4,9 +4,6 @@
 #include <unistd.h>
 
 #include "base/wait.h"
-#include "client/async/waker.h"
-#include "client/host/lock.h"
-#include "client/state.h"
 
 enum {
     /* In place of a process id, where the kernel clears the marks in each child. */
@@ -22,6 +19,12 @@ static struct marks inherited_marks;
 static struct marks *_Atomic current_marks = &inherited_marks;
 /* Written before `ready`. */
 static unsigned generation;
+static void (*_Atomic reset_state)(void);
+
+void og_on_first_call_after_fork(void (*reset)(void))
+{
+    reset_state = reset;
+}
 
 __attribute__((noinline)) static void start_afresh(struct marks *marks, pid_t process)
 {
@@ -32,9 +35,8 @@ __attribute__((noinline)) static void start_afresh(struct marks *marks, pid_t pr
         return;
     }
     generation++;
-    og_lock_reset();
-    og_clients_reset();
-    og_wakers_reset();
+    if (reset_state != NULL)
+        reset_state();
     marks->ready = process;
 }
 

@@ -15,6 +15,9 @@
  */
 unsigned og_generation(void);
 
+/* One thread runs `reset` within og_generation, while the others wait. */
+void og_on_first_call_after_fork(void (*reset)(void));
+
 /*
  * Has the kernel mark each child, which spares every later og_generation a call to getpid. Takes
  * mmap and madvise, which a sandbox may forbid.

@@ -1,14 +1,11 @@
 /* The course of one operation: the decision, the trip to the device, and the CPU's timing. */
 #include <errno.h>
 
-#include "base/bounds.h"
-#include "base/wait.h"
 #include "client/async/pausing.h"
-#include "client/request/blocking.h"
+#include "client/host/lock.h"
+#include "client/request/remote_key.h"
 #include "client/state.h"
 
-#define SHORTEST_NAP_NS (50 * OG_NS_PER_US)
-#define LONGEST_NAP_NS (10 * OG_NS_PER_MS)
 #define ROOM_PATIENCE_NS (2 * OG_NS_PER_S)
 
 enum {
@@ -26,16 +23,18 @@ enum {
 
 static _Thread_local struct caller {
     uint32_t random; /* 0 until the thread's first operation */
-    unsigned lane;
+    unsigned shard;
     uint64_t finished_ns; /* of its last operation, if that was timed */
     uint64_t gap_ns;
 } this_caller;
 
 struct attempt {
     struct og_rsa_key *key;
+    enum og_operation operation;
     struct og_job job; /* `pauser` is NULL for a caller that blocks */
-    struct og_pending pending;
-    uint64_t first_tried_ns;
+    struct og_device_operation sent;
+    uint64_t first_tried_ns, now_ns;
+    bool may_retry;
 };
 
 static struct caller *identify_caller(void)
@@ -45,7 +44,7 @@ static struct caller *identify_caller(void)
 
     if (caller->random == 0) {
         unsigned number = atomic_fetch_add(&threads, 1);
-        caller->lane = number % OG_LANES;
+        caller->shard = number % OG_THREAD_SHARDS;
         caller->random = number * 2 + 1;
     }
     return caller;
@@ -88,129 +87,102 @@ static struct og_readiness check_route(struct og_client *client, unsigned index,
 }
 
 /* Needs og_lock, and a key that is ready. */
-static struct og_readiness open_request(struct attempt *attempt, uint64_t now_ns)
+static struct og_readiness take_slot(struct attempt *attempt)
 {
     struct og_waker *waker = attempt->job.waker;
     enum og_sent sent = waker == NULL ? OG_SENT : og_waker_introduce(waker);
 
     if (sent != OG_SENT)
         return (struct og_readiness){
-            now_ns < attempt->first_tried_ns + ROOM_PATIENCE_NS ? OG_READY_SOON : OG_NOT_READY,
+            attempt->now_ns < attempt->first_tried_ns + ROOM_PATIENCE_NS ? OG_READY_SOON
+                                                                         : OG_NOT_READY,
             sent == OG_SENT_CLOSED ? OG_CPU_NO_SERVICE : OG_CPU_QUEUE_FULL,
         };
-    if (!og_pending_open(&attempt->pending, attempt->key, waker == NULL ? NULL : &waker->item))
+    if (!og_operation_open(&attempt->sent, attempt->key, attempt->operation,
+                           waker == NULL ? NULL : &waker->item, attempt->now_ns))
         return (struct og_readiness){OG_NOT_READY, OG_CPU_QUEUE_FULL};
     return (struct og_readiness){.state = OG_READY};
 }
 
-/* Opens the request, unless the caller is a job that has no waker yet. */
-static struct og_readiness check_and_open(struct attempt *attempt)
-{
-    struct og_client *client = attempt->key->client;
-    uint64_t now_ns = attempt->pending.started_ns;
-
-    og_lock();
-    struct og_readiness readiness = check_route(client, attempt->pending.route, now_ns);
-    if (readiness.state == OG_READY)
-        readiness = og_key_check(attempt->key, attempt->pending.operation, now_ns);
-    if (readiness.state == OG_READY && (attempt->job.pauser == NULL || attempt->job.waker != NULL))
-        readiness = open_request(attempt, now_ns);
-    og_client_report(client, now_ns);
-    og_unlock();
-    return readiness;
-}
-
-/* A wait context gets a descriptor only once the device is about to work for it. */
-static struct og_readiness try_to_open(struct attempt *attempt)
+/* Never waits. A wait context gets a descriptor only once the device is about to work for it. */
+static struct og_readiness open_operation(struct attempt *attempt)
 {
     struct og_client *client = attempt->key->client;
     struct og_job *job = &attempt->job;
 
     if (job->pauser != NULL)
-        og_job_find_waker(job, client, attempt->pending.started_ns);
-    struct og_readiness readiness = check_and_open(attempt);
-    if (readiness.state != OG_READY || job->pauser == NULL || job->waker != NULL)
-        return readiness;
+        og_job_find_waker(job, client, attempt->now_ns);
+    for (;;) {
+        const bool lacks_waker = job->pauser != NULL && job->waker == NULL;
 
-    if (!og_job_attach_waker(job, client, attempt->pending.started_ns)) {
+        og_lock();
+        struct og_readiness readiness = check_route(client, attempt->sent.route, attempt->now_ns);
+        if (readiness.state == OG_READY)
+            readiness = og_rsa_key_check(attempt->key, attempt->operation, attempt->now_ns);
+        if (readiness.state == OG_READY && !lacks_waker)
+            readiness = take_slot(attempt);
+        og_client_report(client, attempt->now_ns);
+        og_unlock();
+        if (readiness.state != OG_READY || !lacks_waker)
+            return readiness;
+
+        if (og_job_attach_waker(job, client, attempt->now_ns))
+            continue;
         if (client->settings.offload != OG_OFFLOAD_ALWAYS)
             return (struct og_readiness){OG_NOT_READY, OG_CPU_NO_RESOURCES};
         job->pauser = NULL;
     }
-    return check_and_open(attempt);
 }
 
-static struct og_readiness wait_to_open(struct attempt *attempt)
+static enum og_cpu_reason try_device(struct attempt *attempt, const uint8_t *input, uint8_t *output)
 {
-    attempt->first_tried_ns = attempt->pending.started_ns;
-    for (;;) {
-        struct og_readiness readiness = try_to_open(attempt);
-        if (readiness.state != OG_READY_SOON ||
-            attempt->key->client->settings.offload != OG_OFFLOAD_ALWAYS)
-            return readiness;
+    const bool waits = attempt->key->client->settings.offload == OG_OFFLOAD_ALWAYS;
+    struct og_readiness readiness;
 
-        uint64_t waited_ns = attempt->pending.started_ns - attempt->first_tried_ns;
-        og_nap(og_clamp(waited_ns / 8, SHORTEST_NAP_NS, LONGEST_NAP_NS));
-        attempt->pending.started_ns = og_now_ns();
+    attempt->first_tried_ns = attempt->now_ns = og_now_ns();
+    while ((readiness = open_operation(attempt)).state == OG_READY_SOON && waits) {
+        og_nap_before_next_look(attempt->now_ns - attempt->first_tried_ns);
+        attempt->now_ns = og_now_ns();
     }
-}
-
-static bool run_request(struct attempt *attempt, const uint8_t *input, uint8_t *output,
-                        enum og_cpu_reason *reason)
-{
+    if (readiness.state != OG_READY) {
+        attempt->may_retry = false;
+        return readiness.reason;
+    }
+    attempt->may_retry = waits;
     if (attempt->job.pauser != NULL)
-        return og_job_run(&attempt->job, &attempt->pending, input, output, reason);
-    og_pending_publish(&attempt->pending, input);
-    og_block_until_settled(&attempt->pending);
-    return og_pending_finish(&attempt->pending, output, reason, og_now_ns());
-}
-
-static bool use_device(struct attempt *attempt, const uint8_t *input, uint8_t *output,
-                       enum og_cpu_reason *reason)
-{
-    for (int attempts = 1;; attempts++) {
-        struct og_readiness readiness = wait_to_open(attempt);
-        *reason = readiness.reason;
-        if (readiness.state != OG_READY)
-            return false;
-        if (run_request(attempt, input, output, reason))
-            return true;
-        if (attempt->key->client->settings.offload != OG_OFFLOAD_ALWAYS ||
-            attempts == MOST_ATTEMPTS ||
-            (*reason != OG_CPU_NO_SERVICE && *reason != OG_CPU_KEY_LOADING))
-            return false;
-        attempt->pending.started_ns = og_now_ns();
-    }
+        return og_job_run(&attempt->job, &attempt->sent, input, output);
+    og_operation_publish(&attempt->sent, input);
+    og_operation_block(&attempt->sent);
+    return og_operation_finish(&attempt->sent, output, og_now_ns());
 }
 
 /* Out of line, to keep the CPU's shortcut short. */
 __attribute__((noinline)) static bool decide(struct og_rsa_key *key, const uint8_t *input,
                                              uint8_t *output, const struct og_pauser *pauser,
-                                             unsigned lane, struct og_cpu_turn *turn)
+                                             unsigned shard, struct og_cpu_turn *turn)
 {
     struct og_client *client = key->client;
     int hosts_errno = errno;
-    enum og_cpu_reason reason;
     struct attempt attempt = {
         .key = key,
+        .operation = turn->operation,
         .job.pauser = pauser,
-        .pending = {.operation = turn->operation,
-                    .route = turn->route,
-                    .lane = lane,
-                    .started_ns = og_now_ns()},
+        .sent = {.route = turn->route, .shard = shard},
     };
+    enum og_cpu_reason outcome;
+    int attempts = 0;
 
-    bool answered = use_device(&attempt, input, output, &reason);
+    do
+        outcome = try_device(&attempt, input, output);
+    while (attempt.may_retry && ++attempts < MOST_ATTEMPTS &&
+           (outcome == OG_CPU_NO_SERVICE || outcome == OG_CPU_KEY_LOADING));
     og_job_drop_unannounced_waker(&attempt.job);
-    if (!answered) {
-        if (reason == OG_CPU_CHECK_FAILED)
-            key->copies[turn->operation].obstacle = OG_CPU_KEY_REFUSED;
-        og_counters_add(&client->counters, lane, turn->operation, reason);
-        if (client->settings.offload == OG_OFFLOAD_AUTO)
-            turn->started_ns = og_now_ns();
-    }
+    og_rsa_key_note_outcome(key, turn->operation, outcome);
+    og_count_rsa(&client->counters, shard, turn->operation, outcome, 1);
+    if (outcome != OG_CPU_NONE && client->settings.offload == OG_OFFLOAD_AUTO)
+        turn->started_ns = og_now_ns();
     errno = hosts_errno;
-    return answered;
+    return outcome == OG_CPU_NONE;
 }
 
 bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation, const uint8_t *input,
@@ -231,13 +203,13 @@ bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation, const u
         caller->finished_ns = 0;
     }
     if (client->settings.offload != OG_OFFLOAD_NEVER)
-        reason = atomic_load_explicit(&key->copies[operation].obstacle, memory_order_relaxed);
-    if (reason == OG_CPU_REASONS && quiet_stride != 0 &&
-        !is_picked_for_timing(caller, quiet_stride))
+        reason = og_rsa_key_obstacle(key, operation);
+    if (reason == OG_CPU_NONE && quiet_stride != 0 && !is_picked_for_timing(caller, quiet_stride))
         reason = OG_CPU_SMALL_LOAD;
 
-    if (reason == OG_CPU_REASONS) {
-        bool may_pause = find_pauser != NULL && client->abandoned_jobs < OG_MOST_ABANDONED_JOBS;
+    if (reason == OG_CPU_NONE) {
+        bool may_pause =
+            find_pauser != NULL && client->counters.abandoned_jobs < OG_MOST_ABANDONED_JOBS;
         const struct og_pauser *pauser = may_pause ? find_pauser() : NULL;
         turn->route = kind * 2 + (pauser != NULL);
 
@@ -246,10 +218,10 @@ bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation, const u
         uint32_t stride = shortcut == 0 ? 1 : shortcut >> STRIDE_SHIFT;
         turn->weight = quiet_stride != 0 ? quiet_stride : stride;
         if (quiet_stride != 0 || is_picked_for_timing(caller, stride))
-            return decide(key, input, output, pauser, caller->lane, turn);
+            return decide(key, input, output, pauser, caller->shard, turn);
         reason = shortcut % (1 << STRIDE_SHIFT);
     }
-    og_counters_add(&client->counters, caller->lane, operation, reason);
+    og_count_rsa(&client->counters, caller->shard, operation, reason, 1);
     return false;
 }
 

@@ -7,7 +7,7 @@
 #define WINDOW_NS (32 * OG_NS_PER_MS)
 #define SHORT_TRIAL_NS (4 * OG_NS_PER_MS)
 #define LONGEST_TRIAL_NS (8 * WINDOW_NS)
-#define SMALLEST_DEBT_NS (64 * OG_NS_PER_MS)
+#define LEAST_WORK_BETWEEN_TRIALS_NS (64 * OG_NS_PER_MS)
 /* Timing an operation costs about 150 ns, which this much work dilutes to nothing. */
 #define WORK_PER_TIMING_NS (128 * OG_NS_PER_US)
 /* After an idle spell it costs 7 us, in cache misses. Stays below the load meter's largest step. */
@@ -19,15 +19,15 @@ enum {
     /* Lost trials take at most one part in this many of the time. */
     TRIAL_BUDGET = 200,
     /* How much sooner a trial comes when the last figures already favour the other side. */
-    TEMPTED_SPEEDUP = 16,
+    EARLY_TRIAL_SPEEDUP = 16,
     MOST_DOUBLINGS = 5,
     PATIENT_TRIALS = 2,
     FEWEST_SAMPLES = 3,
     ENOUGH_SAMPLES = 8,
     LARGEST_STRIDE = 128,
-    /* Rallies fall on multiples of these powers of two, in ns: 0.27 s and 4.3 s. */
-    NEAREST_RALLY_BITS = 28,
-    FARTHEST_RALLY_BITS = 32,
+    /* Synchronised trials fall on multiples of these powers of two, in ns: 0.27 s and 4.3 s. */
+    NEAREST_SYNC_BITS = 28,
+    FARTHEST_SYNC_BITS = 32,
 };
 
 static enum og_side other_side(enum og_side side)
@@ -128,8 +128,9 @@ static void continue_serving(struct og_route *route, uint64_t work_ns, uint64_t 
 {
     const struct og_window *window = &route->window;
 
-    route->debt_ns =
-        og_excess(route->debt_ns, beats_serving_side(route) ? work_ns * TEMPTED_SPEEDUP : work_ns);
+    route->work_until_trial_ns =
+        og_excess(route->work_until_trial_ns,
+                  beats_serving_side(route) ? work_ns * EARLY_TRIAL_SPEEDUP : work_ns);
     if (window->samples >= FEWEST_SAMPLES && now_ns >= window->opened_ns + WINDOW_NS &&
         covers_rounds(route, 2))
         close_window(route, now_ns);
@@ -140,12 +141,12 @@ static void continue_serving(struct og_route *route, uint64_t work_ns, uint64_t 
  * monotonic clock, so trials on its round numbers compare "all on the CPU" with "all on the
  * device".
  */
-static uint64_t next_rally(const struct og_route *route, uint64_t now_ns)
+static uint64_t next_synced_trial(const struct og_route *route, uint64_t now_ns)
 {
-    uint64_t bits = FARTHEST_RALLY_BITS;
+    uint64_t bits = FARTHEST_SYNC_BITS;
 
     if (route->serving == OG_SIDE_CPU && (route->losses == 0 || route->promising))
-        bits = og_min(NEAREST_RALLY_BITS + 2 * og_excess(route->losses, 1), bits);
+        bits = og_min(NEAREST_SYNC_BITS + 2 * og_excess(route->losses, 1), bits);
     return ((now_ns >> bits) + 1) << bits;
 }
 
@@ -164,8 +165,9 @@ static void end_trial(struct og_route *route, uint64_t now_ns)
         loss_ns = excess_ns * (window->samples + window->shares / window->samples);
         route->losses = og_min(route->losses + 1, MOST_DOUBLINGS);
     }
-    route->debt_ns = og_max(loss_ns * TRIAL_BUDGET, SMALLEST_DEBT_NS << route->losses);
-    route->rally_ns = next_rally(route, now_ns);
+    route->work_until_trial_ns =
+        og_max(loss_ns * TRIAL_BUDGET, LEAST_WORK_BETWEEN_TRIALS_NS << route->losses);
+    route->synced_trial_ns = next_synced_trial(route, now_ns);
     begin_phase(route, false, now_ns);
 }
 
@@ -231,8 +233,9 @@ static bool trial_is_due(const struct og_route *route, uint64_t now_ns)
         route->cost_ns[OG_SIDE_DEVICE] * 2 < route->cpu_fastest_ns)
         return false;
     if (is_crowded(route))
-        return now_ns >= route->rally_ns || (route->debt_ns == 0 && beats_serving_side(route));
-    return route->debt_ns == 0;
+        return now_ns >= route->synced_trial_ns ||
+               (route->work_until_trial_ns == 0 && beats_serving_side(route));
+    return route->work_until_trial_ns == 0;
 }
 
 enum og_side og_route_choose(struct og_route *route, uint64_t now_ns)

@@ -51,11 +51,11 @@ struct og_route {
     uint64_t phase_started_ns; /* earlier operations say nothing about the present side */
 
     bool in_trial;
-    bool warm;         /* the trial's first operation has finished */
-    bool promising;    /* the device's best round trip in this trial is far quicker than the CPU */
-    unsigned losses;   /* trials lost in a row */
-    uint64_t debt_ns;  /* work that the serving side does before the next trial */
-    uint64_t rally_ns; /* the next trial while cores are crowded */
+    bool warm;       /* the trial's first operation has finished */
+    bool promising;  /* the device's best round trip in this trial is far quicker than the CPU */
+    unsigned losses; /* trials lost in a row */
+    uint64_t work_until_trial_ns; /* work that the serving side does before the next trial */
+    uint64_t synced_trial_ns;     /* the next trial while cores are crowded */
 };
 
 enum og_side og_route_choose(struct og_route *route, uint64_t now_ns);

@@ -45,7 +45,7 @@ static enum og_cpu_reason private_obstacle(const RSA *rsa)
     if (RSA_get0_p(rsa) == NULL || RSA_get0_q(rsa) == NULL || RSA_get0_dmp1(rsa) == NULL ||
         RSA_get0_dmq1(rsa) == NULL || RSA_get0_iqmp(rsa) == NULL)
         return OG_CPU_KEY_WITHOUT_PRIMES;
-    return OG_CPU_REASONS;
+    return OG_CPU_NONE;
 }
 
 struct og_rsa_key *og_rsa_key_new(struct og_client *client, const RSA *rsa)
@@ -63,7 +63,7 @@ struct og_rsa_key *og_rsa_key_new(struct og_client *client, const RSA *rsa)
         .size_bucket = og_excess(bits, 1) / 1024,
         .copies[OG_RSA_PRIVATE].obstacle =
             bits == 0 ? OG_CPU_KEY_UNSUPPORTED : private_obstacle(rsa),
-        .copies[OG_RSA_PUBLIC].obstacle = bits == 0 ? OG_CPU_KEY_UNSUPPORTED : OG_CPU_REASONS,
+        .copies[OG_RSA_PUBLIC].obstacle = bits == 0 ? OG_CPU_KEY_UNSUPPORTED : OG_CPU_NONE,
     };
     return key;
 }
@@ -169,12 +169,15 @@ static struct og_readiness replace_copy(struct og_rsa_key *key, enum og_operatio
     return send_copy(key, operation, now_ns);
 }
 
-struct og_readiness og_key_check(struct og_rsa_key *key, enum og_operation operation,
-                                 uint64_t now_ns)
+struct og_readiness og_rsa_key_check(struct og_rsa_key *key, enum og_operation operation,
+                                     uint64_t now_ns)
 {
     struct og_key_copy *copy = &key->copies[operation];
     struct og_link *link = &key->client->link;
 
+    /* Waiting for an earlier key can have cost the link its connection. */
+    if (link->connection == NULL)
+        return (struct og_readiness){OG_NOT_READY, OG_CPU_DEADLINE};
     if (!og_connection_holds(link->connection, OG_ITEM_KEY, &copy->item)) {
         if (key->client->settings.offload == OG_OFFLOAD_AUTO &&
             copy->uses < uses_before_sending[operation]) {
@@ -198,4 +201,21 @@ struct og_readiness og_key_check(struct og_rsa_key *key, enum og_operation opera
     default:
         return bar_from_device(copy, OG_CPU_KEY_REFUSED);
     }
+}
+
+void og_rsa_key_expect_use(struct og_rsa_key *key, enum og_operation operation)
+{
+    key->copies[operation].uses = uses_before_sending[operation];
+}
+
+struct og_item og_rsa_key_item(const struct og_rsa_key *key, enum og_operation operation)
+{
+    return key->copies[operation].item;
+}
+
+void og_rsa_key_note_outcome(struct og_rsa_key *key, enum og_operation operation,
+                             enum og_cpu_reason outcome)
+{
+    if (outcome == OG_CPU_CHECK_FAILED)
+        key->copies[operation].obstacle = OG_CPU_KEY_REFUSED;
 }

@@ -3,11 +3,11 @@
 #define OG_CLIENT_REQUEST_REMOTE_KEY_H
 
 #include "client/client.h"
-#include "client/transport/link.h"
+#include "client/transport/item.h"
 
 /* One for each operation, so that a key that only verifies never sends its private half. */
 struct og_key_copy {
-    /* Why this key never goes to the device, or OG_CPU_REASONS. Read without the lock. */
+    /* Why this key never goes to the device, or OG_CPU_NONE. Read without the lock. */
     _Atomic uint32_t obstacle;
     struct og_item item;
     unsigned uses;       /* while the service has no copy */
@@ -24,8 +24,25 @@ struct og_rsa_key {
     struct og_key_copy copies[OG_OPERATIONS];
 };
 
-/* Sends the copy when it is worth sending. Needs og_lock and a link that is ready. */
-struct og_readiness og_key_check(struct og_rsa_key *key, enum og_operation operation,
-                                 uint64_t now_ns);
+/* Why the key never goes to the device, or OG_CPU_NONE. Needs no lock. */
+static inline enum og_cpu_reason og_rsa_key_obstacle(const struct og_rsa_key *key,
+                                                     enum og_operation operation)
+{
+    return atomic_load_explicit(&key->copies[operation].obstacle, memory_order_relaxed);
+}
+
+/* A key whose result has failed the device's check stays on the CPU. Needs no lock. */
+void og_rsa_key_note_outcome(struct og_rsa_key *key, enum og_operation operation,
+                             enum og_cpu_reason outcome);
+
+/* The rest need og_lock, and a service that has been found ready under it. */
+
+/* Sends the copy when it is worth sending. */
+struct og_readiness og_rsa_key_check(struct og_rsa_key *key, enum og_operation operation,
+                                     uint64_t now_ns);
+/* Makes it worth sending at once. */
+void og_rsa_key_expect_use(struct og_rsa_key *key, enum og_operation operation);
+/* How a request names a key that is ready. */
+struct og_item og_rsa_key_item(const struct og_rsa_key *key, enum og_operation operation);
 
 #endif

@@ -8,8 +8,9 @@
 
 #include "base/cores.h"
 #include "base/wait.h"
+#include "client/host/lock.h"
 #include "client/host/sandbox.h"
-#include "client/transport/shared_memory.h"
+#include "client/host/shared_pages.h"
 #include "protocol/socket.h"
 
 #define PEEK_INTERVAL_NS (5 * OG_NS_PER_MS)
@@ -58,6 +59,7 @@ static bool say_hello(struct og_connection *connection)
     connection->region = og_share_pages(sizeof(*connection->region), &memory);
     if (connection->region == NULL)
         return false;
+    connection->region->last_cpu_reason = OG_CPU_NONE;
     setsockopt(connection->socket.fd, SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof(buffer_bytes));
     /* After a hang-up, the service's reason is still there to be read. */
     bool said = og_socket_send(connection->socket.fd, &hello, sizeof(hello), memory) ||
@@ -70,15 +72,15 @@ struct og_connection *og_connection_open(int fd, bool offload_was_requested)
 {
     /* A child's are above all that its keys and wakers may have seen. */
     static _Atomic uint64_t last_serial;
-    struct og_socket socket;
+    struct og_descriptor socket;
 
-    if (!og_socket_adopt(&socket, fd))
+    if (!og_descriptor_adopt(&socket, fd))
         return NULL;
     /* Large and mostly untouched. On the heap, each reconnection could leave a resident hole. */
     struct og_connection *connection =
         mmap(NULL, sizeof(*connection), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (connection == MAP_FAILED) {
-        og_socket_close(&socket);
+        og_descriptor_close(&socket);
         return NULL;
     }
     connection->serial = ++last_serial;
@@ -103,7 +105,7 @@ void og_connection_close(struct og_connection *connection)
     if (connection->region != NULL)
         connection->region->closed = 1;
     if (og_connection_is_open(connection) && !is_sandboxed(connection))
-        og_socket_close(&connection->socket);
+        og_descriptor_close(&connection->socket);
     connection->socket.fd = -1;
 }
 
@@ -124,7 +126,7 @@ void og_connection_release(struct og_connection *connection)
 bool og_connection_is_alive(struct og_connection *connection, uint64_t now_ns)
 {
     if (now_ns >= connection->next_peek_ns && !is_sandboxed(connection) &&
-        og_socket_is_ours(&connection->socket)) {
+        og_descriptor_is_ours(&connection->socket)) {
         struct pollfd hang_up = {connection->socket.fd, POLLRDHUP, 0};
         connection->next_peek_ns = now_ns + PEEK_INTERVAL_NS;
         if (poll(&hang_up, 1, 0) > 0)
@@ -136,9 +138,10 @@ bool og_connection_is_alive(struct og_connection *connection, uint64_t now_ns)
 static enum og_sent send_message(struct og_connection *connection, const void *message,
                                  size_t length, int descriptor)
 {
+    og_assert_locked();
     if (is_sandboxed(connection))
         return OG_SENT_NO_ROOM;
-    if (!og_socket_is_ours(&connection->socket))
+    if (!og_descriptor_is_ours(&connection->socket))
         return OG_SENT_CLOSED;
     if (og_socket_send(connection->socket.fd, message, length, descriptor))
         return OG_SENT;
@@ -202,23 +205,7 @@ void og_connection_drop(struct og_connection *connection, enum og_item_kind kind
     push(&connection->items[kind].pool.returned, item->id);
 }
 
-static uint32_t slot_number(const struct og_connection *connection, const struct og_slot *slot)
-{
-    return (uint32_t)(slot - connection->region->slots);
-}
-
-struct og_slot *og_connection_take_slot(struct og_connection *connection)
-{
-    uint32_t number;
-
-    if (!take_id(&connection->slots, OG_SLOTS, &number))
-        return NULL;
-    struct og_slot *slot = &connection->region->slots[number];
-    atomic_store_explicit(&slot->state, OG_SLOT_PENDING, memory_order_relaxed);
-    return slot;
-}
-
-bool og_connection_take_run(struct og_connection *connection, uint16_t *numbers, size_t count)
+bool og_connection_take_slots(struct og_connection *connection, uint16_t *numbers, size_t count)
 {
     struct og_id_pool *pool = &connection->slots;
     uint32_t number;
@@ -230,15 +217,7 @@ bool og_connection_take_run(struct og_connection *connection, uint16_t *numbers,
     return true;
 }
 
-void og_connection_publish(struct og_connection *connection, const struct og_slot *slot)
-{
-    const uint16_t number = (uint16_t)slot_number(connection, slot);
-
-    og_connection_publish_run(connection, &number, 1);
-}
-
-void og_connection_publish_run(struct og_connection *connection, const uint16_t *numbers,
-                               size_t count)
+void og_connection_publish(struct og_connection *connection, const uint16_t *numbers, size_t count)
 {
     struct og_region *region = connection->region;
 
@@ -258,14 +237,15 @@ void og_connection_publish_run(struct og_connection *connection, const uint16_t 
         atomic_store(&region->doorbell_wanted, 1);
 }
 
-void og_connection_return_slot(struct og_connection *connection, const struct og_slot *slot)
+void og_connection_return_slot(struct og_connection *connection, uint16_t number)
 {
-    push(&connection->slots.returned, slot_number(connection, slot));
+    push(&connection->slots.returned, number);
 }
 
-void og_connection_orphan_slot(struct og_connection *connection, struct og_slot *slot, bool overdue,
-                               uint64_t now_ns)
+void og_connection_abandon_slot(struct og_connection *connection, uint16_t number, bool overdue,
+                                uint64_t now_ns)
 {
+    struct og_slot *slot = &connection->region->slots[number];
     uint32_t state = slot->state;
 
     while (state != OG_SLOT_DONE &&
@@ -273,16 +253,21 @@ void og_connection_orphan_slot(struct og_connection *connection, struct og_slot 
         continue;
     if (state == OG_SLOT_DONE) {
         og_slot_wipe(slot, OG_NUMBER_BYTES);
-        og_connection_return_slot(connection, slot);
+        og_connection_return_slot(connection, number);
         return;
     }
-    /* If the service is copying it just now, it computes an answer that nobody reads. */
-    if (slot->request.operation != OG_AES_256_CTR)
+    /*
+     * If the service is copying it just now, it computes an answer that nobody reads. An AES
+     * request loses only its key, because its places must stay true.
+     */
+    if (slot->request.operation == OG_AES_256_CTR)
+        explicit_bzero(slot->input + offsetof(struct og_aes_request, key), OG_CIPHER_KEY_BYTES);
+    else
         explicit_bzero(slot->input, sizeof(slot->input));
-    push(&connection->orphans, slot_number(connection, slot));
+    push(&connection->orphans, number);
     if (overdue && connection->stalled_since_ns == 0) {
         connection->stalled_since_ns = now_ns;
-        connection->stalled_slot = slot_number(connection, slot);
+        connection->stalled_slot = number;
     }
 }
 
@@ -296,13 +281,13 @@ static void sweep_orphans(struct og_connection *connection)
             continue;
         if (orphans->ids[i] == connection->stalled_slot)
             connection->stalled_since_ns = 0;
-        orphans->ids[i] = orphans->ids[--orphans->count];
         og_slot_wipe(slot, OG_NUMBER_BYTES);
-        og_connection_return_slot(connection, slot);
+        og_connection_return_slot(connection, orphans->ids[i]);
+        orphans->ids[i] = orphans->ids[--orphans->count];
     }
 }
 
-void og_connection_tidy(struct og_connection *connection, uint64_t now_ns)
+void og_connection_reclaim_slots(struct og_connection *connection, uint64_t now_ns)
 {
     if (now_ns < connection->next_sweep_ns)
         return;
@@ -317,20 +302,6 @@ void og_slot_sleep(struct og_slot *slot, uint64_t until_ns)
     if (atomic_compare_exchange_strong(&slot->state, &state, OG_SLOT_SLEEPING) ||
         state != OG_SLOT_DONE)
         og_futex_wait(&slot->state, OG_SLOT_SLEEPING, until_ns);
-}
-
-enum og_cpu_reason og_refusal_reason(uint32_t answer)
-{
-    switch (answer) {
-    case OG_ANSWER_KEY_ABSENT:
-        return OG_CPU_KEY_LOADING;
-    case OG_ANSWER_QUEUE_FULL:
-        return OG_CPU_QUEUE_FULL;
-    case OG_ANSWER_CHECK_FAILED:
-        return OG_CPU_CHECK_FAILED;
-    default:
-        return OG_CPU_DEVICE_ERROR;
-    }
 }
 
 void og_slot_wipe(struct og_slot *slot, size_t length)

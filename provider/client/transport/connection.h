@@ -6,20 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/must_use.h"
 #include "client/host/descriptor.h"
+#include "client/transport/item.h"
 #include "protocol/protocol.h"
-
-/* All zeros is an item that was never sent. */
-struct og_item {
-    uint64_t connection;
-    uint32_t id, tag;
-};
-
-enum og_sent {
-    OG_SENT,
-    OG_SENT_NO_ROOM,
-    OG_SENT_CLOSED,
-};
 
 /* A stack of numbers below OG_KEY_IDS. */
 struct og_id_stack {
@@ -44,7 +34,7 @@ struct og_item_table {
 struct og_connection {
     uint64_t serial;
     unsigned references;
-    struct og_socket socket;
+    struct og_descriptor socket;
     bool offload_was_requested; /* see sandbox.h */
     bool cores_are_rationed;
     struct og_region *region;
@@ -84,7 +74,7 @@ static inline bool og_connection_may_spin(const struct og_connection *connection
 bool og_connection_is_alive(struct og_connection *connection, uint64_t now_ns);
 
 /* Reclaims answered orphans, and ends a stall that is over. */
-void og_connection_tidy(struct og_connection *connection, uint64_t now_ns);
+void og_connection_reclaim_slots(struct og_connection *connection, uint64_t now_ns);
 
 bool og_connection_holds(const struct og_connection *connection, enum og_item_kind kind,
                          const struct og_item *item);
@@ -92,28 +82,27 @@ bool og_connection_holds(const struct og_connection *connection, enum og_item_ki
  * Fills in the header that begins `message`, and sends it with `descriptor` unless that is -1. When
  * all ids are taken, an older item loses its own.
  */
-enum og_sent og_connection_add(struct og_connection *connection, enum og_item_kind kind,
-                               struct og_message *message, size_t length, int descriptor,
-                               struct og_item *item);
+OG_MUST_USE enum og_sent og_connection_add(struct og_connection *connection, enum og_item_kind kind,
+                                           struct og_message *message, size_t length,
+                                           int descriptor, struct og_item *item);
 /* Does nothing unless this connection, which may be NULL, holds the item. */
 void og_connection_drop(struct og_connection *connection, enum og_item_kind kind,
                         const struct og_item *item);
 
-/* A slot in the state PENDING, or NULL. */
-struct og_slot *og_connection_take_slot(struct og_connection *connection);
-void og_connection_publish(struct og_connection *connection, const struct og_slot *slot);
-/* The numbers of `count` slots, or none. It does not touch them: the caller stores PENDING. */
-bool og_connection_take_run(struct og_connection *connection, uint16_t *numbers, size_t count);
-void og_connection_publish_run(struct og_connection *connection, const uint16_t *numbers,
-                               size_t count);
-/* For a slot that is DONE and wiped. */
-void og_connection_return_slot(struct og_connection *connection, const struct og_slot *slot);
+/* The rest is for request/call.c alone. */
+
+/* The numbers of `count` slots, or none. */
+OG_MUST_USE bool og_connection_take_slots(struct og_connection *connection, uint16_t *numbers,
+                                          size_t count);
+void og_connection_publish(struct og_connection *connection, const uint16_t *numbers, size_t count);
+/* For a slot that holds no secret, and that the service does not owe an answer. */
+void og_connection_return_slot(struct og_connection *connection, uint16_t number);
 /*
- * For a published slot whose caller has left. Wipes an RSA input now, and has the service wipe its
- * answer. `overdue` begins a stall.
+ * For any published slot. Wipes its input now, and if there is no answer yet, has the service wipe
+ * that. `overdue` then begins a stall.
  */
-void og_connection_orphan_slot(struct og_connection *connection, struct og_slot *slot, bool overdue,
-                               uint64_t now_ns);
+void og_connection_abandon_slot(struct og_connection *connection, uint16_t number, bool overdue,
+                                uint64_t now_ns);
 
 static inline bool og_slot_is_done(const struct og_slot *slot)
 {
@@ -122,9 +111,6 @@ static inline bool og_slot_is_done(const struct og_slot *slot)
 
 /* Needs no lock. May return early. */
 void og_slot_sleep(struct og_slot *slot, uint64_t until_ns);
-
-/* Why the CPU must do an RSA request that got this og_answer. */
-enum og_cpu_reason og_refusal_reason(uint32_t answer);
 
 /* Either side may be secret: the input of an encryption, or the output of a decryption. */
 void og_slot_wipe(struct og_slot *slot, size_t length);

@@ -6,6 +6,7 @@
 #include "base/wait.h"
 #include "client/host/lock.h"
 #include "client/host/sandbox.h"
+#include "client/log.h"
 #include "client/transport/autostart.h"
 #include "client/transport/dial.h"
 
@@ -44,7 +45,7 @@ static void hang_up(struct og_link *link)
     if (link->connection != NULL) {
         og_connection_close(link->connection);
         og_connection_release(link->connection);
-        link->inheritable = (struct og_socket){0};
+        link->inheritable = (struct og_descriptor){0};
     }
     link->connection = NULL;
     link->welcomed = false;
@@ -54,8 +55,8 @@ static void hang_up(struct og_link *link)
 static void close_inherited_socket(struct og_link *link)
 {
     if (link->inheritable.inode != 0)
-        og_socket_close(&link->inheritable);
-    link->inheritable = (struct og_socket){0};
+        og_descriptor_close(&link->inheritable);
+    link->inheritable = (struct og_descriptor){0};
 }
 
 void og_link_close(struct og_link *link, const struct og_settings *settings)
@@ -133,6 +134,24 @@ static enum og_cpu_reason explain_failed_dial(const struct og_dial_report *repor
     return OG_CPU_NO_SERVICE;
 }
 
+/* An absent service is dialled several times a second, so only a change is worth a line. */
+static void log_dial(struct og_link *link, const struct og_dial_report *report, bool started)
+{
+    const struct og_dial_attempt *last = &report->attempts[report->count - 1];
+    const int result = last->untrusted ? EPERM : last->error;
+
+    for (unsigned i = 0; i < report->count && (started || result != link->logged_dial - 1); i++) {
+        const struct og_dial_attempt *attempt = &report->attempts[i];
+        const char *text = attempt->untrusted           ? "the listener is not trusted"
+                           : attempt == last && started ? "starting a service"
+                           : attempt->error != 0        ? strerrordesc_np(attempt->error)
+                                                        : "connected";
+        og_client_log("dialled", (const char *[]){"socket", attempt->name, "result", text, NULL},
+                      NULL);
+    }
+    link->logged_dial = result + 1;
+}
+
 static void dial(struct og_link *link, const struct og_settings *settings, struct og_trust *trust,
                  uint64_t now_ns)
 {
@@ -149,6 +168,7 @@ static void dial(struct og_link *link, const struct og_settings *settings, struc
         fd >= 0 ? og_connection_open(fd, settings->offload_was_requested) : NULL;
     bool absent = last->error == ENOENT || last->error == ECONNREFUSED;
     bool started = absent && handle_absence(starts, settings, now_ns);
+    log_dial(link, &report, started);
     og_restore_cancellation(cancel_state);
     og_lock();
     link->dialling = false;
@@ -175,12 +195,12 @@ static void dial(struct og_link *link, const struct og_settings *settings, struc
 
 static struct og_readiness read_welcome(struct og_link *link, uint64_t now_ns)
 {
-    struct og_socket *socket = &link->connection->socket;
+    struct og_descriptor *socket = &link->connection->socket;
     struct og_message welcome;
 
     if (now_ns < link->next_dial_ns)
         return wait_up_to(link, GREETING_PATIENCE_NS, now_ns);
-    if (!og_socket_is_ours(socket))
+    if (!og_descriptor_is_ours(socket))
         return retry_later(link, OG_CPU_NO_SERVICE, now_ns);
 
     ssize_t length = og_dial_receive(socket->fd, &welcome, sizeof(welcome));
@@ -239,7 +259,7 @@ static struct og_readiness check_device(struct og_link *link, const struct og_se
     if (state != OG_SERVICE_READY || !og_connection_is_open(connection))
         return retry_later(link, OG_CPU_NO_SERVICE, now_ns);
 
-    og_connection_tidy(connection, now_ns);
+    og_connection_reclaim_slots(connection, now_ns);
     if (connection->stalled_since_ns != 0)
         return check_stall(link, now_ns);
 
@@ -264,6 +284,7 @@ static struct og_readiness check_connection(struct og_link *link,
 struct og_readiness og_link_check(struct og_link *link, const struct og_settings *settings,
                                   struct og_trust *trust, uint64_t now_ns)
 {
+    og_assert_locked();
     if (og_sandbox_forbids(settings->offload_was_requested))
         return not_ready(og_sandbox_saw_no_device() ? OG_CPU_NO_DEVICE : OG_CPU_SANDBOXED);
     if (link->dialling)

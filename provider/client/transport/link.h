@@ -2,19 +2,10 @@
 #ifndef OG_CLIENT_TRANSPORT_LINK_H
 #define OG_CLIENT_TRANSPORT_LINK_H
 
+#include "client/readiness.h"
 #include "client/settings.h"
 #include "client/transport/connection.h"
 #include "client/transport/trust.h"
-
-/* The answer to "can the device take this now?" */
-struct og_readiness {
-    enum {
-        OG_READY,
-        OG_READY_SOON, /* worth waiting for; this turns into OG_NOT_READY within a bounded time */
-        OG_NOT_READY,
-    } state;
-    enum og_cpu_reason reason; /* unless ready */
-};
 
 /* Services that this process or an ancestor started. */
 struct og_starts {
@@ -35,11 +26,13 @@ struct og_link {
 
     enum og_cpu_reason reason; /* while there is no connection */
     uint64_t next_dial_ns, dial_pause_ns;
-    bool dialling; /* a thread has let go of og_lock for that, and has the next two to itself */
+    bool dialling;   /* a thread has let go of og_lock for that, and has the next three to itself */
+    int logged_dial; /* the last dial's errno, plus one */
 
     /* A child keeps these. */
     struct og_starts starts;
-    struct og_socket inheritable; /* the connection's, for a child to close; all zeros if none */
+    struct og_descriptor
+        inheritable; /* the connection's, for a child to close; all zeros if none */
 };
 
 /*

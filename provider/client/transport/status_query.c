@@ -9,8 +9,8 @@
 
 #include "base/bounds.h"
 #include "base/wait.h"
+#include "client/host/shared_pages.h"
 #include "client/transport/dial.h"
-#include "client/transport/shared_memory.h"
 
 #define ROWS_BYTES (OG_STATUS_MOST_CLIENTS * sizeof(struct og_status_client))
 

@@ -8,17 +8,18 @@
 
 #include "base/wait.h"
 #include "client/host/lock.h"
+#include "client/host/shared_pages.h"
 #include "protocol/names.h"
 
 #define RETRY_NS OG_NS_PER_S
 
-static void *share(size_t bytes, struct og_socket *file)
+static void *share(size_t bytes, struct og_descriptor *file)
 {
     int descriptor = -1;
     int cancel_state = og_hold_cancellation();
     void *pages = og_share_pages(bytes, &descriptor);
 
-    if (pages != NULL && !og_socket_adopt(file, descriptor)) {
+    if (pages != NULL && !og_descriptor_adopt(file, descriptor)) {
         munmap(pages, bytes);
         pages = NULL;
     }
@@ -57,20 +58,13 @@ ossl_gpu_status ossl_gpu_buffer_new(ossl_gpu *gpu, size_t size, ossl_gpu_buffer 
     return OSSL_GPU_OK;
 }
 
-/* Needs og_lock. */
-static void withdraw(ossl_gpu_buffer *buffer)
-{
-    og_connection_drop(buffer->gpu->client->link.connection, OG_ITEM_MEMORY, &buffer->memory.item);
-    buffer->memory = (struct og_sent_memory){0};
-}
-
 void ossl_gpu_buffer_free(ossl_gpu_buffer *buffer)
 {
     if (buffer == NULL)
         return;
     og_lock();
-    withdraw(buffer);
-    og_socket_close(&buffer->file);
+    og_remote_memory_drop(buffer->gpu->client, &buffer->memory);
+    og_descriptor_close(&buffer->file);
     og_unlock();
     if (ossl_gpu_buffer_data(buffer) != NULL)
         munmap(buffer->data, buffer->mapped);
@@ -88,20 +82,20 @@ size_t ossl_gpu_buffer_size(const ossl_gpu_buffer *buffer)
     return buffer != NULL ? buffer->size : 0;
 }
 
-/* The link is ready. */
-static struct og_readiness check(ossl_gpu_buffer *buffer, struct og_link *link, uint64_t now_ns)
+/* The service is ready. */
+static struct og_readiness check(ossl_gpu_buffer *buffer, struct og_client *client, uint64_t now_ns)
 {
     if (now_ns < buffer->retry_ns)
         return (struct og_readiness){OG_NOT_READY, buffer->refusal};
-    struct og_readiness readiness = og_memory_check(link, &buffer->memory, now_ns);
+    struct og_readiness readiness = og_remote_memory_check(client, &buffer->memory, now_ns);
     if (readiness.state != OG_NOT_READY)
         return readiness;
 
-    withdraw(buffer);
+    og_remote_memory_drop(buffer->gpu->client, &buffer->memory);
     if (readiness.reason == OG_CPU_NO_SERVICE) {
-        if (og_socket_is_ours(&buffer->file) &&
-            og_memory_send(link->connection, buffer->file.fd, buffer->mapped, &buffer->memory,
-                           now_ns) != OG_SENT_NO_ROOM)
+        if (og_descriptor_is_ours(&buffer->file) &&
+            og_remote_memory_send(client, &buffer->memory, buffer->file.fd, buffer->mapped,
+                                  now_ns) != OG_SENT_NO_ROOM)
             return (struct og_readiness){OG_READY_SOON, OG_CPU_KEY_LOADING};
         readiness.reason = OG_CPU_NO_RESOURCES;
     }
@@ -114,13 +108,13 @@ static struct og_readiness check_all(ossl_gpu_buffer *const *buffers, size_t cou
 {
     struct og_client *client = buffers[0]->gpu->client;
 
-    if (client->settings.offload == OG_OFFLOAD_NEVER)
+    if (og_client_offload(client) == OG_OFFLOAD_NEVER)
         return (struct og_readiness){OG_NOT_READY, OG_CPU_OFFLOAD_OFF};
-    struct og_readiness all = og_aes_check_link(client, now_ns);
+    struct og_readiness all = og_client_check_service(client, now_ns);
     if (all.state != OG_READY)
         return all;
     for (size_t i = 0; i < count && all.state != OG_NOT_READY; i++) {
-        struct og_readiness one = check(buffers[i], &client->link, now_ns);
+        struct og_readiness one = check(buffers[i], client, now_ns);
         if (one.state != OG_READY)
             all = one;
     }
@@ -136,7 +130,7 @@ struct og_readiness og_buffers_reach(ossl_gpu_buffer *const *buffers, size_t cou
         if (readiness.state != OG_READY_SOON || !waits)
             return readiness;
         og_unlock();
-        og_aes_nap(now_ns - began_ns);
+        og_nap_before_next_look(now_ns - began_ns);
         og_lock();
     }
 }
@@ -157,7 +151,7 @@ ossl_gpu_status ossl_gpu_buffer_prepare(ossl_gpu_buffer *buffer)
 
 bool og_buffer_renew(ossl_gpu_buffer *buffer)
 {
-    struct og_socket file;
+    struct og_descriptor file;
     void *pages = share(buffer->mapped, &file);
 
     if (pages == NULL)
@@ -167,12 +161,12 @@ bool og_buffer_renew(ossl_gpu_buffer *buffer)
                         buffer->data) != MAP_FAILED;
     og_lock();
     if (moved) {
-        withdraw(buffer);
-        og_socket_close(&buffer->file);
+        og_remote_memory_drop(buffer->gpu->client, &buffer->memory);
+        og_descriptor_close(&buffer->file);
         buffer->file = file;
     } else {
         munmap(pages, buffer->mapped);
-        og_socket_close(&file);
+        og_descriptor_close(&file);
     }
     og_unlock();
     return moved;

@@ -2,6 +2,8 @@
 #ifndef OG_LIBRARY_AES_BUFFER_H
 #define OG_LIBRARY_AES_BUFFER_H
 
+#include "client/host/descriptor.h"
+#include "client/request/remote_memory.h"
 #include "library/context.h"
 
 struct ossl_gpu_buffer {
@@ -11,15 +13,15 @@ struct ossl_gpu_buffer {
     unsigned process; /* og_generation of its maker */
 
     /* Under og_lock. The memfd stays open for whichever service comes next. */
-    struct og_socket file;
-    struct og_sent_memory memory;
+    struct og_descriptor file;
+    struct og_remote_memory memory;
     uint64_t retry_ns; /* after a refusal */
     enum og_cpu_reason refusal;
 };
 
 /*
  * Whether the device can reach all these buffers of one context. Called with og_lock held, which it
- * lets go of while it waits. Once they are ready, the client's link is too.
+ * lets go of while it waits. Once they are ready, so is the service.
  */
 struct og_readiness og_buffers_reach(ossl_gpu_buffer *const *buffers, size_t count, bool waits);
 

@@ -5,6 +5,7 @@
 #include "base/counter.h"
 #include "base/wait.h"
 #include "client/host/lock.h"
+#include "client/request/call.h"
 #include "library/aes/buffer.h"
 
 enum {
@@ -19,7 +20,7 @@ struct spot {
     uint8_t expected[OG_BLOCK_BYTES];
 };
 
-struct call {
+struct encryption {
     ossl_gpu_buffer *source, *destination;
     struct og_aes_request request;
     EVP_CIPHER_CTX *cipher;
@@ -29,145 +30,135 @@ struct call {
 };
 
 /* The CPU's result for the bytes at `offset`, a multiple of 16. */
-static bool compute(const struct call *call, size_t offset, size_t length, uint8_t *output)
+static bool compute(const struct encryption *work, size_t offset, size_t length, uint8_t *output)
 {
-    const uint8_t *input = call->source->data + call->request.source.offset + offset;
+    const uint8_t *input = work->source->data + work->request.source.offset + offset;
     uint8_t counter[OG_BLOCK_BYTES];
     int written = 0;
 
-    og_counter_after(counter, call->request.label.counter, (int64_t)offset);
-    bool done = EVP_EncryptInit_ex2(call->cipher, NULL, NULL, counter, NULL);
+    og_counter_after(counter, work->request.label.counter, (int64_t)offset);
+    bool done = EVP_EncryptInit_ex2(work->cipher, NULL, NULL, counter, NULL);
     for (size_t at = 0; done && at < length; at += LONGEST_CPU_UPDATE)
-        done = EVP_EncryptUpdate(call->cipher, output + at, &written, input + at,
+        done = EVP_EncryptUpdate(work->cipher, output + at, &written, input + at,
                                  (int)og_min(length - at, LONGEST_CPU_UPDATE));
     return done;
 }
 
-static bool add_spot(struct call *call, size_t offset)
+static bool add_spot(struct encryption *work, size_t offset)
 {
-    struct spot *spot = &call->spots[call->spot_count++];
+    struct spot *spot = &work->spots[work->spot_count++];
 
     spot->offset = offset - offset % OG_BLOCK_BYTES;
-    spot->length = og_min(OG_BLOCK_BYTES, call->request.length - spot->offset);
-    return compute(call, spot->offset, spot->length, spot->expected);
+    spot->length = og_min(OG_BLOCK_BYTES, work->request.length - spot->offset);
+    return compute(work, spot->offset, spot->length, spot->expected);
 }
 
 /* While the device works. */
-static bool prepare_spot_checks(struct call *call)
+static bool prepare_spot_checks(struct encryption *work)
 {
-    const size_t length = call->request.length;
+    const size_t length = work->request.length;
     const size_t parts = og_min(length / MIB, MOST_PARTS), part = length / parts;
     uint64_t random = og_now_ns();
-    bool prepared = add_spot(call, 0) && add_spot(call, length - 1);
+    bool prepared = add_spot(work, 0) && add_spot(work, length - 1);
 
     for (size_t i = 0; prepared && i < parts; i++)
-        prepared = add_spot(call, i * part + og_next_spot(&random) % part);
+        prepared = add_spot(work, i * part + og_next_spot(&random) % part);
     return prepared;
 }
 
-static bool passes_spot_checks(const struct call *call)
+static bool passes_spot_checks(const struct encryption *work)
 {
-    const uint8_t *output = call->destination->data + call->request.destination.offset;
+    const uint8_t *output = work->destination->data + work->request.destination.offset;
     int difference = 0;
 
-    for (size_t i = 0; i < call->spot_count; i++)
-        __builtin_prefetch(output + call->spots[i].offset);
-    for (const struct spot *spot = call->spots; spot < call->spots + call->spot_count; spot++)
+    for (size_t i = 0; i < work->spot_count; i++)
+        __builtin_prefetch(output + work->spots[i].offset);
+    for (const struct spot *spot = work->spots; spot < work->spots + work->spot_count; spot++)
         difference |= CRYPTO_memcmp(spot->expected, output + spot->offset, spot->length);
     return difference == 0;
 }
 
-/* Needs og_lock. Returns NULL with the reason, or else a slot and a reference to its connection. */
-static struct og_slot *submit(struct call *call, enum og_cpu_reason *reason)
+/* Needs og_lock. */
+static enum og_cpu_reason open_call(struct encryption *work, struct og_call *call)
 {
-    struct og_client *client = call->source->gpu->client;
-    ossl_gpu_buffer *const buffers[] = {call->source, call->destination};
-    struct og_aes_place *const places[] = {&call->request.source, &call->request.destination};
+    struct og_client *client = work->source->gpu->client;
+    ossl_gpu_buffer *const buffers[] = {work->source, work->destination};
+    struct og_aes_place *const places[] = {&work->request.source, &work->request.destination};
     struct og_readiness readiness =
-        og_buffers_reach(buffers, 2, client->settings.offload == OG_OFFLOAD_ALWAYS);
+        og_buffers_reach(buffers, 2, og_client_offload(client) == OG_OFFLOAD_ALWAYS);
 
-    *reason = readiness.state == OG_READY ? OG_CPU_QUEUE_FULL : readiness.reason;
-    struct og_slot *slot =
-        readiness.state == OG_READY ? og_connection_take_slot(client->link.connection) : NULL;
-    if (slot == NULL)
-        return NULL;
+    if (readiness.state != OG_READY)
+        return readiness.reason;
     for (size_t i = 0; i < 2; i++) {
         places[i]->id = buffers[i]->memory.item.id;
         places[i]->tag = buffers[i]->memory.item.tag;
     }
-    og_aes_publish(client->link.connection, slot, &call->request);
-    client->link.connection->references++;
-    return slot;
+    return og_call_open(call, client, 1, OG_PATIENCE_LONG, og_now_ns()) ? OG_CPU_NONE
+                                                                        : OG_CPU_QUEUE_FULL;
 }
 
-static enum og_cpu_reason await_result(struct call *call, struct og_connection *connection,
-                                       struct og_slot *slot)
+static enum og_cpu_reason await_result(struct encryption *work, struct og_call *call)
 {
-    ossl_gpu *gpu = call->source->gpu;
-    const uint64_t length = call->request.length, began_ns = og_now_ns();
+    ossl_gpu *gpu = work->source->gpu;
+    const uint64_t mebibytes = work->request.length / MIB, began_ns = og_now_ns();
     struct spot spots[MOST_PARTS + 2];
 
-    call->spots = spots;
-    bool prepared = prepare_spot_checks(call);
-    og_aes_meet(connection, slot, began_ns + length / MIB * gpu->aes_ns_per_mib);
-    enum og_cpu_reason reason =
-        og_aes_await(connection, slot, began_ns + og_aes_patience_ns(connection, length));
-    call->may_be_written_late = reason != OG_NO_REASON || slot->answer == OG_ANSWER_DEVICE_ERROR;
-    if (reason == OG_NO_REASON)
-        reason = og_aes_judge(slot, &call->request.label);
-    if (reason == OG_NO_REASON) {
-        gpu->aes_ns_per_mib = (og_now_ns() - began_ns) / (length / MIB);
-        if (!prepared || !passes_spot_checks(call))
+    work->spots = spots;
+    bool prepared = prepare_spot_checks(work);
+    og_call_wait(call, began_ns + mebibytes * gpu->aes_ns_per_mib, OG_NO_DEADLINE);
+    /* Asked first: an answer that comes between the two then costs only a needless move. */
+    bool answered = og_call_is_answered(call);
+    enum og_cpu_reason reason = og_call_aes_result(call, 0, &work->request.label);
+    work->may_be_written_late = !answered || reason == OG_CPU_DEVICE_ERROR;
+    if (reason == OG_CPU_NONE) {
+        gpu->aes_ns_per_mib = (og_now_ns() - began_ns) / mebibytes;
+        if (!prepared || !passes_spot_checks(work))
             reason = OG_CPU_CHECK_FAILED;
     }
-    explicit_bzero(spots, call->spot_count * sizeof(spots[0]));
-    call->spots = NULL;
+    explicit_bzero(spots, work->spot_count * sizeof(spots[0]));
+    work->spots = NULL;
     return reason;
 }
 
-static enum og_cpu_reason try_device(struct call *call)
+static enum og_cpu_reason try_device(struct encryption *work)
 {
-    struct og_link *link = &call->source->gpu->client->link;
-    enum og_cpu_reason reason;
+    struct og_call call;
 
     og_lock();
-    struct og_slot *slot = submit(call, &reason);
-    struct og_connection *connection = link->connection;
+    enum og_cpu_reason reason = open_call(work, &call);
     og_unlock();
-    if (slot == NULL)
+    if (reason != OG_CPU_NONE)
         return reason;
 
-    reason = await_result(call, connection, slot);
+    og_call_ask_aes(&call, 0, &work->request);
+    og_call_publish(&call, 1);
+    reason = await_result(work, &call);
     og_lock();
-    og_aes_leave_slot(connection, slot, reason == OG_CPU_DEADLINE);
-    if (reason == OG_NO_REASON && connection == link->connection)
-        og_link_note_answer(link);
-    og_connection_release(connection);
+    og_call_close(&call, og_now_ns());
     og_unlock();
     return reason;
 }
 
-static ossl_gpu_status run(struct call *call)
+static ossl_gpu_status run(struct encryption *work)
 {
-    const ossl_gpu *gpu = call->source->gpu;
-    struct og_aes_counters *counters = &gpu->client->activity.aes_bytes;
-    const size_t length = call->request.length;
+    const ossl_gpu *gpu = work->source->gpu;
+    const size_t length = work->request.length;
 
-    if (call->cipher == NULL ||
-        !EVP_EncryptInit_ex2(call->cipher, gpu->aes, call->request.key, NULL, NULL))
+    if (work->cipher == NULL ||
+        !EVP_EncryptInit_ex2(work->cipher, gpu->aes, work->request.key, NULL, NULL))
         return og_library_fail(OSSL_GPU_OPENSSL_FAILED, "OpenSSL could not set up AES-256-CTR");
-    enum og_cpu_reason reason = length < MIB ? OG_CPU_SMALL_LOAD : try_device(call);
-    if (reason == OG_NO_REASON) {
-        counters->device += length;
+    enum og_cpu_reason reason = length < MIB ? OG_CPU_SMALL_LOAD : try_device(work);
+    if (reason == OG_CPU_NONE) {
+        og_client_count_aes(gpu->client, reason, length);
         return OSSL_GPU_OK;
     }
-    if (call->may_be_written_late && !og_buffer_renew(call->destination))
+    if (work->may_be_written_late && !og_buffer_renew(work->destination))
         return og_library_fail(OSSL_GPU_NO_MEMORY,
                                "the device failed and may still write to the "
                                "destination, which could not be replaced: free it");
-    if (!compute(call, 0, length, call->destination->data + call->request.destination.offset))
+    if (!compute(work, 0, length, work->destination->data + work->request.destination.offset))
         return og_library_fail(OSSL_GPU_OPENSSL_FAILED, "OpenSSL could not run AES-256-CTR");
-    counters->cpu[reason] += length;
+    og_client_count_aes(gpu->client, reason, length);
     return OSSL_GPU_OK;
 }
 
@@ -201,7 +192,7 @@ ossl_gpu_status ossl_gpu_aes256_ctr(const unsigned char key[32], const unsigned 
     if (source->gpu != destination->gpu)
         return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "the buffers belong to different contexts");
 
-    struct call call = {
+    struct encryption work = {
         .source = source,
         .destination = destination,
         .request = {.length = length,
@@ -209,10 +200,10 @@ ossl_gpu_status ossl_gpu_aes256_ctr(const unsigned char key[32], const unsigned 
                     .destination.offset = destination_offset},
         .cipher = EVP_CIPHER_CTX_new(),
     };
-    memcpy(call.request.key, key, sizeof(call.request.key));
-    memcpy(call.request.label.counter, counter, OG_BLOCK_BYTES);
-    ossl_gpu_status status = run(&call);
-    explicit_bzero(call.request.key, sizeof(call.request.key));
-    EVP_CIPHER_CTX_free(call.cipher);
+    memcpy(work.request.key, key, sizeof(work.request.key));
+    memcpy(work.request.label.counter, counter, OG_BLOCK_BYTES);
+    ossl_gpu_status status = run(&work);
+    explicit_bzero(work.request.key, sizeof(work.request.key));
+    EVP_CIPHER_CTX_free(work.cipher);
     return status;
 }

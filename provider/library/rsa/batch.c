@@ -51,7 +51,7 @@ static ossl_gpu_status perform(enum og_action action, ossl_gpu *gpu, EVP_PKEY *k
     if (gpu == NULL || padding == NULL || (messages == NULL && count > 0)) {
         og_library_fail(status, "the context, the padding or the messages are NULL");
     } else {
-        call.engine = gpu->rsa;
+        call.state = gpu->rsa;
         ERR_set_mark();
         status = og_scheme_init(&call.scheme, gpu->rsa, action, padding);
         ERR_pop_to_mark();

@@ -4,7 +4,7 @@
 
 #include <openssl/evp.h>
 
-#include "client/state.h"
+#include "client/client.h"
 
 enum {
     /* A fast device needs more requests in flight than one connection has slots. */
@@ -23,17 +23,17 @@ struct og_batch_key {
      * Has the key's d, but finds every padding bad without exponentiating. It belongs to no library
      * context, and so uses the thread's default. NULL if there is no d.
      */
-    RSA *hollow;
+    RSA *padding_only;
     bool is_pss_only;
     size_t size;
     struct og_rsa_key *offload[OG_CHANNELS];
     uint8_t modulus[]; /* big-endian */
 };
 
-struct og_rsa_engine {
+struct og_rsa_state {
     /* The first decides what goes to the device, starts the service, and holds the counters. */
     struct og_client *channels[OG_CHANNELS];
-    RSA_METHOD *hollow; /* OpenSSL's encodings and checks, without the arithmetic */
+    RSA_METHOD *padding_only_method; /* OpenSSL's encodings and checks, without the arithmetic */
     _Atomic unsigned busy_threads;
 
     /* Under og_lock. */
@@ -43,15 +43,15 @@ struct og_rsa_engine {
     struct og_batch_key *keys[OG_KEY_SETS][OG_KEY_WAYS];
 };
 
-struct og_rsa_engine *og_rsa_engine_new(const struct og_settings *settings);
-void og_rsa_engine_free(struct og_rsa_engine *engine);
+struct og_rsa_state *og_rsa_state_new(const struct og_settings *settings);
+void og_rsa_state_free(struct og_rsa_state *state);
 
 /* Gives a reference to each key, or NULL for what is no usable RSA key. Both take og_lock. */
-void og_batch_keys_acquire(struct og_rsa_engine *engine, EVP_PKEY *const *pkeys, size_t count,
+void og_batch_keys_acquire(struct og_rsa_state *state, EVP_PKEY *const *pkeys, size_t count,
                            struct og_batch_key **keys);
 /* Overwrites the array. */
 void og_batch_keys_release(struct og_batch_key **keys, size_t count);
 
-void og_batch_key_forget(struct og_rsa_engine *engine, const EVP_PKEY *pkey);
+void og_batch_key_forget(struct og_rsa_state *state, const EVP_PKEY *pkey);
 
 #endif

@@ -58,7 +58,7 @@ static bool pad_digest(const struct og_scheme *scheme, const struct og_batch_key
     uint8_t frame[OG_DIGEST_INFO_BYTES];
 
     if (scheme->mode == RSA_PKCS1_PSS_PADDING)
-        return RSA_padding_add_PKCS1_PSS_mgf1(key->hollow, block, content, scheme->hash,
+        return RSA_padding_add_PKCS1_PSS_mgf1(key->padding_only, block, content, scheme->hash,
                                               scheme->mgf1_hash, scheme->salt_length) > 0;
     if (scheme->digest != NULL) {
         memcpy(frame, scheme->frame, sizeof(frame));
@@ -177,7 +177,7 @@ static int unpad_pkcs1(const struct og_batch_key *key, ossl_gpu_rsa_message *mes
     memset(plain, 0, key->size);
     memset(made_up, 0, key->size);
     int made_up_length = RSA_private_decrypt((int)message->input_length, message->input, made_up,
-                                             key->hollow, RSA_PKCS1_PADDING);
+                                             key->padding_only, RSA_PKCS1_PADDING);
     int length = RSA_padding_check_PKCS1_type_2(plain, size, block, size, size);
     uint32_t bad = mask_if_negative(length);
     length = (int)og_ct_select(bad, (uint32_t)made_up_length, (uint32_t)length);

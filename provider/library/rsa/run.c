@@ -1,15 +1,13 @@
 #include "library/rsa/run.h"
 
-#include <limits.h>
 #include <string.h>
 
 #include "base/wait.h"
 #include "client/host/lock.h"
-#include "client/request/aes_request.h"
 #include "client/request/remote_key.h"
 
 enum {
-    DEVICE = OG_NO_REASON,
+    DEVICE = OG_CPU_NONE,
     SETTLED,
     PREFETCH_DISTANCE = 2,
 };
@@ -31,11 +29,10 @@ void og_run_begin(struct og_run *run, struct og_rsa_call *call, const struct og_
     run->scheme = scheme;
     run->messages = call->messages + first;
     run->count = count;
-    run->connection = NULL;
-    run->slot_count = run->answered = 0;
+    run->is_published = false;
     for (size_t i = 0; i < count; i++)
         pkeys[i] = run->messages[i].key != NULL ? run->messages[i].key : call->key;
-    og_batch_keys_acquire(call->engine, pkeys, count, run->keys);
+    og_batch_keys_acquire(call->state, pkeys, count, run->keys);
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || run->keys[i] != run->keys[i - 1])
             admitted = og_scheme_admits(&call->scheme, run->keys[i]);
@@ -48,9 +45,9 @@ void og_run_begin(struct og_run *run, struct og_rsa_call *call, const struct og_
 /* Needs og_lock. Routes each message by the first channel's view. False if that is not final. */
 static bool choose_routes(struct og_run *run, uint64_t now_ns)
 {
-    struct og_client *client = run->call->engine->channels[0];
+    struct og_client *client = run->call->state->channels[0];
     const enum og_operation operation = run->scheme->operation;
-    const struct og_readiness link = og_aes_check_link(client, now_ns);
+    const struct og_readiness service = og_client_check_service(client, now_ns);
     const struct og_rsa_key *ready_key = NULL;
     bool is_final = true;
 
@@ -58,15 +55,11 @@ static bool choose_routes(struct og_run *run, uint64_t now_ns)
         if (run->routes[i] != DEVICE || run->keys[i]->offload[0] == ready_key)
             continue;
         struct og_rsa_key *key = run->keys[i]->offload[0];
-        struct og_readiness readiness = {OG_NOT_READY, key->copies[operation].obstacle};
-        /* Waiting for a key can cost the link its connection. */
-        if (readiness.reason == OG_NO_REASON && link.state == OG_READY)
-            readiness = client->link.connection != NULL
-                            ? og_key_check(key, operation, now_ns)
-                            : (struct og_readiness){OG_NOT_READY, OG_CPU_DEADLINE};
-        else if (readiness.reason == OG_NO_REASON)
-            readiness = link;
-        if (readiness.state == OG_READY_SOON && client->settings.offload == OG_OFFLOAD_ALWAYS)
+        struct og_readiness readiness = {OG_NOT_READY, og_rsa_key_obstacle(key, operation)};
+        if (readiness.reason == OG_CPU_NONE)
+            readiness =
+                service.state == OG_READY ? og_rsa_key_check(key, operation, now_ns) : service;
+        if (readiness.state == OG_READY_SOON && og_client_offload(client) == OG_OFFLOAD_ALWAYS)
             is_final = false;
         else if (readiness.state != OG_READY)
             run->routes[i] = (uint8_t)readiness.reason;
@@ -80,16 +73,15 @@ static bool choose_routes(struct og_run *run, uint64_t now_ns)
 static bool has_keys(const struct og_run *run, size_t channel, uint64_t now_ns)
 {
     const enum og_operation operation = run->scheme->operation;
-    const struct og_link *link = &run->call->engine->channels[channel]->link;
     bool has_all = true;
 
-    for (size_t i = 0; i < run->slot_count && link->connection != NULL; i++) {
+    for (size_t i = 0; i < run->slot_count; i++) {
         if (i > 0 && run->keys[run->owners[i]] == run->keys[run->owners[i - 1]])
             continue;
         struct og_rsa_key *key = run->keys[run->owners[i]]->offload[channel];
         /* The first channel has found it worth sending. */
-        key->copies[operation].uses = UINT_MAX;
-        if (og_key_check(key, operation, now_ns).state != OG_READY)
+        og_rsa_key_expect_use(key, operation);
+        if (og_rsa_key_check(key, operation, now_ns).state != OG_READY)
             has_all = false;
     }
     return has_all;
@@ -99,77 +91,44 @@ static bool has_keys(const struct og_run *run, size_t channel, uint64_t now_ns)
 static bool take_slots(struct og_run *run, struct og_item *items, uint64_t now_ns)
 {
     for (size_t channel = 0; channel < OG_CHANNELS; channel++) {
-        struct og_client *client = run->call->engine->channels[channel];
-        if (channel > 0 && og_aes_check_link(client, now_ns).state != OG_READY)
+        struct og_client *client = run->call->state->channels[channel];
+        if (channel > 0 && (og_client_check_service(client, now_ns).state != OG_READY ||
+                            !has_keys(run, channel, now_ns)))
             return false;
-        if (channel > 0 && !has_keys(run, channel, now_ns))
-            return false;
-        struct og_connection *connection = client->link.connection;
-        if (connection == NULL || !og_connection_take_run(connection, run->slots, run->slot_count))
+        if (!og_call_open(&run->sent, client, run->slot_count, OG_PATIENCE_LONG, now_ns))
             continue;
-        for (size_t i = 0; i < run->slot_count; i++) {
-            const struct og_rsa_key *key = run->keys[run->owners[i]]->offload[channel];
-            items[i] = key->copies[run->scheme->operation].item;
-        }
-        connection->references++;
-        run->connection = connection;
+        for (size_t i = 0; i < run->slot_count; i++)
+            items[i] = og_rsa_key_item(run->keys[run->owners[i]]->offload[channel],
+                                       run->scheme->operation);
         return true;
     }
     return false;
 }
 
-static struct og_slot *slot_of(const struct og_run *run, size_t position)
-{
-    return &run->connection->region->slots[run->slots[position]];
-}
-
-/* Another core touched the slot last. */
-static void prefetch(const struct og_slot *slot, size_t length, bool with_output)
-{
-    __builtin_prefetch(slot, 1);
-    for (size_t offset = 0; offset < length; offset += OG_CACHE_LINE) {
-        __builtin_prefetch(slot->input + offset, 1);
-        if (with_output)
-            __builtin_prefetch(slot->output + offset, 1);
-    }
-}
-
 static void fill_and_publish(struct og_run *run, const struct og_item *items)
 {
     const struct og_scheme *scheme = run->scheme;
-    struct og_slot *unused[OG_RUN_MESSAGES];
-    size_t filled = 0, unused_count = 0;
+    size_t filled = 0;
 
     for (size_t i = 0; i < run->slot_count; i++) {
         const size_t index = run->owners[i];
         const struct og_batch_key *key = run->keys[index];
-        struct og_slot *slot = slot_of(run, i);
-        if (i + PREFETCH_DISTANCE < run->slot_count)
-            prefetch(slot_of(run, i + PREFETCH_DISTANCE), key->size, false);
-        ossl_gpu_status status = og_scheme_encode(scheme, key, &run->messages[index], slot->input);
+        uint8_t *input = og_call_input(&run->sent, filled);
+        if (filled + PREFETCH_DISTANCE < run->slot_count)
+            og_call_prefetch(&run->sent, filled + PREFETCH_DISTANCE, key->size, false);
+        ossl_gpu_status status = og_scheme_encode(scheme, key, &run->messages[index], input);
         if (status != OSSL_GPU_OK) {
             settle(run, index, status);
-            og_slot_wipe(slot, key->size);
-            unused[unused_count++] = slot;
+            explicit_bzero(input, key->size);
             continue;
         }
-        slot->request = (struct og_request){
-            .operation = scheme->operation,
-            .length = key->size,
-            .key_id = items[i].id,
-            .key_tag = items[i].tag,
-        };
-        atomic_store_explicit(&slot->state, OG_SLOT_PENDING, memory_order_relaxed);
-        run->slots[filled] = run->slots[i];
+        og_call_ask_rsa(&run->sent, filled, scheme->operation, key->size, &items[i], NULL);
         run->owners[filled++] = (uint8_t)index;
     }
     run->slot_count = filled;
-    og_lock();
-    for (size_t i = 0; i < unused_count; i++)
-        og_connection_return_slot(run->connection, unused[i]);
-    og_connection_publish_run(run->connection, run->slots, filled);
-    og_unlock();
-    run->published_ns = og_now_ns();
+    run->is_published = true;
+    og_call_note_progress(&run->sent, og_now_ns());
+    og_call_publish(&run->sent, filled);
 }
 
 static void compute_on_cpu(struct og_run *run, size_t index)
@@ -180,8 +139,8 @@ static void compute_on_cpu(struct og_run *run, size_t index)
     ossl_gpu_status status = og_scheme_encode(scheme, key, &run->messages[index], block);
 
     if (status == OSSL_GPU_OK) {
-        og_counters_add(&run->call->engine->channels[0]->counters, index % OG_LANES,
-                        scheme->operation, run->routes[index]);
+        og_client_count_rsa(run->call->state->channels[0], index, scheme->operation,
+                            run->routes[index], 1);
         status = og_scheme_compute(scheme, key, block);
     }
     if (status == OSSL_GPU_OK)
@@ -224,66 +183,38 @@ enum og_placement og_run_offer(struct og_run *run)
     return placement;
 }
 
-struct og_slot *og_run_unanswered(struct og_run *run)
-{
-    while (run->answered < run->slot_count && og_slot_is_done(slot_of(run, run->answered)))
-        run->answered++;
-    return run->answered < run->slot_count ? slot_of(run, run->answered) : NULL;
-}
-
-/* For a slot that is DONE. True if its answer was good. */
-static bool read_answer(struct og_run *run, size_t index, struct og_slot *slot)
+static void collect(struct og_run *run)
 {
     const struct og_scheme *scheme = run->scheme;
-    const struct og_batch_key *key = run->keys[index];
-    const uint32_t answer = slot->answer;
-
-    if (answer == OG_ANSWER_GOOD)
-        settle(run, index, og_scheme_decode(scheme, key, &run->messages[index], slot->output));
-    else
-        run->routes[index] = (uint8_t)og_refusal_reason(answer);
-    if (answer == OG_ANSWER_CHECK_FAILED)
-        key->offload[0]->copies[scheme->operation].obstacle = OG_CPU_KEY_REFUSED;
-    og_slot_wipe(slot, key->size);
-    return answer == OG_ANSWER_GOOD;
-}
-
-static void collect(struct og_run *run, enum og_cpu_reason reason)
-{
-    struct og_client *const *channels = run->call->engine->channels;
-    bool done[OG_RUN_MESSAGES];
     size_t good = 0;
 
     for (size_t i = 0; i < run->slot_count; i++) {
+        const size_t index = run->owners[i];
+        const struct og_batch_key *key = run->keys[index];
+        uint8_t *output = NULL;
         if (i + PREFETCH_DISTANCE < run->slot_count)
-            prefetch(slot_of(run, i + PREFETCH_DISTANCE), run->keys[run->owners[i]]->size, true);
-        done[i] = og_slot_is_done(slot_of(run, i));
-        if (done[i])
-            good += read_answer(run, run->owners[i], slot_of(run, i));
+            og_call_prefetch(&run->sent, i + PREFETCH_DISTANCE, key->size, true);
+        enum og_cpu_reason outcome = og_call_result(&run->sent, i, &output);
+        run->routes[index] = (uint8_t)outcome;
+        if (outcome == OG_CPU_NONE)
+            settle(run, index, og_scheme_decode(scheme, key, &run->messages[index], output));
+        good += outcome == OG_CPU_NONE;
+        og_rsa_key_note_outcome(key->offload[0], scheme->operation, outcome);
+        og_call_wipe(&run->sent, i);
     }
     const uint64_t now_ns = og_now_ns();
     og_lock();
-    for (size_t i = 0; i < run->slot_count; i++) {
-        if (done[i])
-            og_connection_return_slot(run->connection, slot_of(run, i));
-        else
-            og_connection_orphan_slot(run->connection, slot_of(run, i), reason == OG_CPU_DEADLINE,
-                                      now_ns);
-    }
-    channels[0]->activity.device_operations[run->scheme->operation] += good;
-    for (size_t i = 0; good > 0 && i < OG_CHANNELS; i++)
-        if (channels[i]->link.connection == run->connection)
-            og_link_note_answer(&channels[i]->link);
-    og_connection_release(run->connection);
+    og_call_close(&run->sent, now_ns);
     og_unlock();
+    og_client_count_rsa(run->call->state->channels[0], 0, scheme->operation, OG_CPU_NONE, good);
 }
 
 void og_run_end(struct og_run *run, enum og_cpu_reason reason)
 {
     unsigned failed = 0;
 
-    if (run->connection != NULL)
-        collect(run, reason);
+    if (run->is_published)
+        collect(run);
     for (size_t i = 0; i < run->count; i++)
         if (run->routes[i] == DEVICE)
             run->routes[i] = (uint8_t)reason;

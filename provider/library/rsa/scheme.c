@@ -36,8 +36,8 @@ static EVP_MD *quickest(EVP_MD *fetched)
     return quick != NULL ? quick : fetched;
 }
 
-/* A hollow key "signs" a digest of zeros, which yields OpenSSL's own DigestInfo. */
-static bool frame_for_pkcs1(struct og_scheme *scheme, const RSA_METHOD *hollow)
+/* A key without arithmetic "signs" a digest of zeros, which yields OpenSSL's own DigestInfo. */
+static bool frame_for_pkcs1(struct og_scheme *scheme, const RSA_METHOD *padding_only_method)
 {
     static const uint8_t zeros[EVP_MAX_MD_SIZE];
     RSA *rsa = RSA_new();
@@ -45,7 +45,7 @@ static bool frame_for_pkcs1(struct og_scheme *scheme, const RSA_METHOD *hollow)
     unsigned length = 0;
 
     if (rsa == NULL || n == NULL || !BN_set_bit(n, 8 * OG_DIGEST_INFO_BYTES - 1) ||
-        !RSA_set_method(rsa, hollow) || !RSA_set0_key(rsa, n, e, NULL)) {
+        !RSA_set_method(rsa, padding_only_method) || !RSA_set0_key(rsa, n, e, NULL)) {
         BN_free(n);
         BN_free(e);
     } else if (!RSA_sign(EVP_MD_get_type(scheme->digest), zeros, scheme->digest_length,
@@ -67,7 +67,7 @@ static bool frame_for_x931(struct og_scheme *scheme)
     return id >= 0;
 }
 
-ossl_gpu_status og_scheme_init(struct og_scheme *scheme, const struct og_rsa_engine *engine,
+ossl_gpu_status og_scheme_init(struct og_scheme *scheme, const struct og_rsa_state *state,
                                enum og_action action, const ossl_gpu_rsa_padding *padding)
 {
     const int mode = padding->mode;
@@ -97,7 +97,7 @@ ossl_gpu_status og_scheme_init(struct og_scheme *scheme, const struct og_rsa_eng
     scheme->hash = quickest(scheme->digest);
     scheme->mgf1_hash = quickest(scheme->mgf1_digest);
     scheme->digest_length = (size_t)EVP_MD_get_size(scheme->digest);
-    if ((mode == RSA_PKCS1_PADDING && !frame_for_pkcs1(scheme, engine->hollow)) ||
+    if ((mode == RSA_PKCS1_PADDING && !frame_for_pkcs1(scheme, state->padding_only_method)) ||
         (mode == RSA_X931_PADDING && !frame_for_x931(scheme)))
         return og_library_fail(OSSL_GPU_BAD_ARGUMENT, "this padding mode has no code for %.64s",
                                padding->digest);

@@ -30,7 +30,7 @@ struct og_scheme {
 };
 
 /* Sets the last error on failure. Needs og_scheme_clear either way. */
-ossl_gpu_status og_scheme_init(struct og_scheme *scheme, const struct og_rsa_engine *engine,
+ossl_gpu_status og_scheme_init(struct og_scheme *scheme, const struct og_rsa_state *state,
                                enum og_action action, const ossl_gpu_rsa_padding *padding);
 void og_scheme_clear(struct og_scheme *scheme);
 

@@ -8,7 +8,6 @@
 #include "base/cores.h"
 #include "base/wait.h"
 #include "client/host/lock.h"
-#include "client/request/aes_request.h"
 
 /* Rough costs at 2048 bits. They size runs and teams; results never depend on them. */
 #define PRIVATE_NS (400 * OG_NS_PER_US)
@@ -24,8 +23,6 @@
 #define WORTH_HELPING_NS (50 * OG_NS_PER_MS)
 #define LONGEST_QUEUE_NS (250 * OG_NS_PER_MS)
 #define NAP_NS (200 * OG_NS_PER_US)
-#define GPU_PATIENCE_NS (2 * OG_NS_PER_S)
-#define CPU_DEVICE_PATIENCE_NS (120 * OG_NS_PER_S)
 
 enum {
     MOST_THREADS = 256,
@@ -35,7 +32,6 @@ enum {
     RUNS_THAT_COVER_A_NAP = 8,
     KEYS_SAMPLED = 16,
     MESSAGES_WORTH_A_COPY = 256,
-    PATIENCE_FACTOR = 4,
 };
 
 struct team {
@@ -63,7 +59,7 @@ static void *help(void *team);
 
 static void recruit(struct team *team, uint64_t message_ns)
 {
-    _Atomic unsigned *busy = &team->call->engine->busy_threads;
+    _Atomic unsigned *busy = &team->call->state->busy_threads;
     uint64_t wanted = og_excess(team->call->count, team->claimed) * message_ns / WORTH_A_THREAD_NS;
     sigset_t all, usual;
 
@@ -102,14 +98,6 @@ static struct og_run *run_at(const struct worker *worker, size_t position)
     return &worker->runs[(worker->oldest + position) % worker->capacity];
 }
 
-static uint64_t predicted_ns(const struct team *team, const struct og_run *run)
-{
-    unsigned bucket = og_min((team->bits - 1) / 1024, OG_SIZE_BUCKETS - 1);
-
-    return run->connection->region->notices.predicted_us[team->call->scheme.operation][bucket] *
-           OG_NS_PER_US;
-}
-
 /* Threads share the slots evenly, and do not deepen a queue that is long already. */
 static bool has_room(const struct worker *worker)
 {
@@ -120,9 +108,9 @@ static bool has_room(const struct worker *worker)
     if (worker->in_flight < FEWEST_RUNS)
         return true;
     return worker->in_flight < worker->capacity &&
-           worker->in_flight * scale * team->call->engine->busy_threads < ALL_RUNS &&
-           !oldest->connection->region->notices.device_is_cpu &&
-           predicted_ns(team, oldest) < LONGEST_QUEUE_NS;
+           worker->in_flight * scale * team->call->state->busy_threads < ALL_RUNS &&
+           !og_call_device_is_cpu(&oldest->sent) &&
+           og_call_prediction_ns(&oldest->sent) < LONGEST_QUEUE_NS;
 }
 
 /* False if there is nothing to do but wait. */
@@ -147,13 +135,15 @@ static bool place_next(struct worker *worker)
     return true;
 }
 
-static void end_oldest(struct worker *worker, enum og_cpu_reason reason)
+static void end_oldest(struct worker *worker)
 {
-    og_run_end(run_at(worker, 0), reason);
+    struct og_run *run = run_at(worker, 0);
+
+    og_run_end(run, OG_CPU_NO_SERVICE);
     worker->oldest++;
     worker->in_flight--;
     /* After a miss the later runs are overdue too, and get no new allowance. */
-    if (reason == OG_NO_REASON)
+    if (run->sent.given_up == OG_CPU_NONE)
         worker->progress_ns = og_now_ns();
     else
         worker->device_takes_runs = false;
@@ -163,34 +153,32 @@ static bool lend_cpu(const struct worker *worker)
 {
     struct og_run run;
 
-    if (worker->team->call->engine->channels[0]->settings.offload != OG_OFFLOAD_AUTO ||
+    if (og_client_offload(worker->team->call->state->channels[0]) != OG_OFFLOAD_AUTO ||
         !claim(worker, &run, false))
         return false;
     og_run_end(&run, OG_CPU_QUICKER);
     return true;
 }
 
-/* Returns after a short while, having ended the run if there is no more hope for it. */
-static void await_oldest(struct worker *worker, struct og_slot *slot)
+static bool oldest_is_settled(struct worker *worker)
 {
-    struct og_run *run = run_at(worker, 0);
-    const uint64_t now_ns = og_now_ns(), since_ns = og_max(run->published_ns, worker->progress_ns);
-    uint64_t patience_ns =
-        run->connection->region->notices.device_is_cpu ? CPU_DEVICE_PATIENCE_NS : GPU_PATIENCE_NS;
+    struct og_call *sent = &run_at(worker, 0)->sent;
 
-    patience_ns = og_max(patience_ns, PATIENCE_FACTOR * predicted_ns(worker->team, run));
-    if (now_ns >= since_ns + WORTH_HELPING_NS) {
-        enum og_cpu_reason reason =
-            og_aes_check_hope(run->connection, since_ns + patience_ns, now_ns);
-        if (reason != OG_NO_REASON)
-            end_oldest(worker, reason);
-        if (reason != OG_NO_REASON || lend_cpu(worker))
-            return;
-    } else if (worker->in_flight >= RUNS_THAT_COVER_A_NAP) {
+    og_call_note_progress(sent, worker->progress_ns);
+    return og_call_poll(sent, og_now_ns());
+}
+
+/* Returns after a short while. */
+static void await_oldest(struct worker *worker)
+{
+    struct og_call *sent = &run_at(worker, 0)->sent;
+    const uint64_t now_ns = og_now_ns();
+    const bool is_slow = now_ns >= sent->started_ns + WORTH_HELPING_NS;
+
+    if (!is_slow && worker->in_flight >= RUNS_THAT_COVER_A_NAP)
         og_nap(NAP_NS);
-        return;
-    }
-    og_slot_sleep(slot, now_ns + WORTH_HELPING_NS);
+    else if (!is_slow || !lend_cpu(worker))
+        og_call_wait(sent, 0, now_ns + WORTH_HELPING_NS);
 }
 
 static void work(struct team *team, bool leads)
@@ -210,13 +198,12 @@ static void work(struct team *team, bool leads)
     };
 
     for (;;) {
-        struct og_slot *slot = worker.in_flight > 0 ? og_run_unanswered(run_at(&worker, 0)) : NULL;
-        if (worker.in_flight > 0 && slot == NULL)
-            end_oldest(&worker, OG_NO_REASON);
+        if (worker.in_flight > 0 && oldest_is_settled(&worker))
+            end_oldest(&worker);
         else if (place_next(&worker))
             continue;
-        else if (slot != NULL)
-            await_oldest(&worker, slot);
+        else if (worker.in_flight > 0)
+            await_oldest(&worker);
         else if (worker.holds_run)
             og_nap(NAP_NS);
         else
@@ -224,7 +211,7 @@ static void work(struct team *team, bool leads)
     }
     og_scheme_free_copy(copy);
     free(many);
-    team->call->engine->busy_threads--;
+    team->call->state->busy_threads--;
 }
 
 static void *help(void *team)
@@ -256,41 +243,41 @@ static void estimate_cost(struct team *team)
 /* Needs og_lock. */
 static enum og_cpu_reason judge_load(const struct team *team)
 {
-    struct og_rsa_engine *engine = team->call->engine;
-    const enum og_offload offload = engine->channels[0]->settings.offload;
+    struct og_rsa_state *state = team->call->state;
+    const enum og_offload offload = og_client_offload(state->channels[0]);
     const uint64_t load_ns = team->cpu_ns * team->call->count;
 
     if (offload != OG_OFFLOAD_AUTO)
-        return offload == OG_OFFLOAD_NEVER ? OG_CPU_OFFLOAD_OFF : OG_NO_REASON;
+        return offload == OG_OFFLOAD_NEVER ? OG_CPU_OFFLOAD_OFF : OG_CPU_NONE;
     /* The cores that other calls are using would not be this one's. */
-    uint64_t cores = og_clamp(og_excess(team->cores, engine->busy_threads), 1, team->call->count);
+    uint64_t cores = og_clamp(og_excess(team->cores, state->busy_threads), 1, team->call->count);
     if (load_ns < cores * WORTH_A_TRIP_NS)
         return OG_CPU_SMALL_LOAD;
-    engine->offered_ns = og_min(engine->offered_ns + load_ns, WORTH_A_CONNECTION_NS);
-    return engine->offered_ns < WORTH_A_CONNECTION_NS ? OG_CPU_SMALL_LOAD : OG_NO_REASON;
+    state->offered_ns = og_min(state->offered_ns + load_ns, WORTH_A_CONNECTION_NS);
+    return state->offered_ns < WORTH_A_CONNECTION_NS ? OG_CPU_SMALL_LOAD : OG_CPU_NONE;
 }
 
 void og_rsa_call_perform(struct og_rsa_call *call)
 {
-    struct og_rsa_engine *engine = call->engine;
+    struct og_rsa_state *state = call->state;
     struct team team = {.call = call, .cores = 1};
 
     estimate_cost(&team);
     if (call->count > 1)
         team.cores = og_min(og_core_count(), MOST_THREADS);
     og_lock();
-    if (engine->generation != og_generation()) {
-        engine->generation = og_generation();
-        engine->busy_threads = 0;
+    if (state->generation != og_generation()) {
+        state->generation = og_generation();
+        state->busy_threads = 0;
     }
     call->refusal = judge_load(&team);
-    engine->busy_threads++;
+    state->busy_threads++;
     og_unlock();
 
     work(&team, true);
     for (size_t i = 0; i < team.helper_count; i++)
         pthread_join(team.helpers[i], NULL);
     og_lock();
-    og_client_report(engine->channels[0], og_now_ns());
+    og_client_report(state->channels[0], og_now_ns());
     og_unlock();
 }

@@ -14,14 +14,14 @@
 #include <openssl/params.h>
 
 #include "client/aes/stream.h"
-#include "openssl/stock.h"
+#include "openssl/default_provider.h"
 #include "openssl/upcalls.h"
 
 #define NEVER UINT64_MAX
-#define STOCK (og_stock->aes)
+#define STOCK (og_default->aes)
 
 struct cipher {
-    void *stock;
+    void *wrapped;
     uint64_t position;  /* bytes since the last init */
     uint64_t cpu_until; /* an update that ends before this position is the CPU's */
     struct og_stream *stream;
@@ -46,10 +46,10 @@ static void *create(void *provctx)
 
     if (cipher == NULL)
         return NULL;
-    *cipher = (struct cipher){.stock = STOCK.create(instance->stock_context),
+    *cipher = (struct cipher){.wrapped = STOCK.create(instance->default_context),
                               .cpu_until = NEVER,
                               .client = instance->client};
-    if (cipher->stock != NULL)
+    if (cipher->wrapped != NULL)
         return cipher;
     OPENSSL_free(cipher);
     return NULL;
@@ -62,8 +62,8 @@ static void destroy(void *context)
     if (cipher == NULL)
         return;
     stay_on_cpu(cipher);
-    if (cipher->stock != NULL)
-        STOCK.destroy(cipher->stock);
+    if (cipher->wrapped != NULL)
+        STOCK.destroy(cipher->wrapped);
     explicit_bzero(cipher->key, sizeof(cipher->key));
     OPENSSL_free(cipher);
 }
@@ -81,15 +81,15 @@ static void *copy(void *context)
     cipher->position %= OG_BLOCK_BYTES;
     if (cipher->cpu_until != NEVER)
         cipher->cpu_until = og_stream_threshold(cipher->client) + cipher->position;
-    cipher->stock = STOCK.copy(original->stock);
-    if (cipher->stock != NULL)
+    cipher->wrapped = STOCK.copy(original->wrapped);
+    if (cipher->wrapped != NULL)
         return cipher;
     destroy(cipher);
     return NULL;
 }
 
 /* Both of these change what an update means, in ways that only the default provider follows. */
-static void heed(struct cipher *cipher, const OSSL_PARAM params[])
+static void note_params(struct cipher *cipher, const OSSL_PARAM params[])
 {
     for (; params != NULL && params->key != NULL; params++) {
         bool is_for_tls = strcmp(params->key, OSSL_CIPHER_PARAM_TLS_VERSION) == 0;
@@ -111,7 +111,7 @@ static int restart(struct cipher *cipher, int result, const unsigned char *key, 
         memcpy(cipher->key, key, sizeof(cipher->key));
     if (result && cipher->has_key && !cipher->is_pinned)
         cipher->cpu_until = og_stream_threshold(cipher->client);
-    heed(cipher, params);
+    note_params(cipher, params);
     return result;
 }
 
@@ -121,7 +121,7 @@ static int encrypt_init(void *context, const unsigned char *key, size_t key_leng
     struct cipher *cipher = context;
 
     return restart(cipher,
-                   STOCK.encrypt_init(cipher->stock, key, key_length, iv, iv_length, params), key,
+                   STOCK.encrypt_init(cipher->wrapped, key, key_length, iv, iv_length, params), key,
                    key_length, params);
 }
 
@@ -131,7 +131,7 @@ static int decrypt_init(void *context, const unsigned char *key, size_t key_leng
     struct cipher *cipher = context;
 
     return restart(cipher,
-                   STOCK.decrypt_init(cipher->stock, key, key_length, iv, iv_length, params), key,
+                   STOCK.decrypt_init(cipher->wrapped, key, key_length, iv, iv_length, params), key,
                    key_length, params);
 }
 
@@ -145,14 +145,14 @@ static void crypt_on_cpu(void *context, uint8_t *output, const uint8_t *input, s
 
 static bool open_stream(struct cipher *cipher, uint64_t position)
 {
-    struct og_cpu_cipher cpu = {cipher->key, NULL, crypt_on_cpu, cipher->stock};
+    struct og_cpu_cipher cpu = {cipher->key, NULL, crypt_on_cpu, cipher->wrapped};
     /* The pointer that EVP_CIPHER_CTX_iv_noconst hands to programs for the same purpose. */
     OSSL_PARAM request[] = {
         OSSL_PARAM_octet_ptr(OSSL_CIPHER_PARAM_UPDATED_IV, &cpu.counter, OG_BLOCK_BYTES),
         OSSL_PARAM_END,
     };
 
-    if (STOCK.get(cipher->stock, request) && cpu.counter != NULL)
+    if (STOCK.get(cipher->wrapped, request) && cpu.counter != NULL)
         cipher->stream = og_stream_new(cipher->client, &cpu, position);
     return cipher->stream != NULL;
 }
@@ -174,17 +174,17 @@ __attribute__((noinline)) static int crypt_long(struct cipher *cipher, unsigned 
     size_t tail = cipher->position % OG_BLOCK_BYTES;
 
     if (overlap_partly(output, input, length))
-        return STOCK.update(cipher->stock, output, written, length, input, length);
+        return STOCK.update(cipher->wrapped, output, written, length, input, length);
     if (cipher->stream == NULL && !open_stream(cipher, start)) {
         stay_on_cpu(cipher);
-        return STOCK.update(cipher->stock, output, written, length, input, length);
+        return STOCK.update(cipher->wrapped, output, written, length, input, length);
     }
     if (head > 0)
-        crypt_on_cpu(cipher->stock, output, input, head);
+        crypt_on_cpu(cipher->wrapped, output, input, head);
     cipher->cpu_until = og_stream_crypt(cipher->stream, start + head, output + head, input + head,
                                         length - head - tail);
     if (tail > 0)
-        crypt_on_cpu(cipher->stock, output + length - tail, input + length - tail, tail);
+        crypt_on_cpu(cipher->wrapped, output + length - tail, input + length - tail, tail);
     *written = length;
     return 1;
 }
@@ -205,7 +205,7 @@ static int update(void *context, unsigned char *output, size_t *written, size_t 
 
     if (is_long(cipher, room, length))
         return crypt_long(cipher, output, written, input, length);
-    return STOCK.update(cipher->stock, output, written, room, input, length);
+    return STOCK.update(cipher->wrapped, output, written, room, input, length);
 }
 
 static int one_shot(void *context, unsigned char *output, size_t *written, size_t room,
@@ -215,14 +215,14 @@ static int one_shot(void *context, unsigned char *output, size_t *written, size_
 
     if (is_long(cipher, room, length))
         return crypt_long(cipher, output, written, input, length);
-    return STOCK.one_shot(cipher->stock, output, written, room, input, length);
+    return STOCK.one_shot(cipher->wrapped, output, written, room, input, length);
 }
 
 static int final(void *context, unsigned char *output, size_t *written, size_t room)
 {
     const struct cipher *cipher = context;
 
-    return STOCK.final(cipher->stock, output, written, room);
+    return STOCK.final(cipher->wrapped, output, written, room);
 }
 
 static int get(void *context, OSSL_PARAM params[])
@@ -237,21 +237,21 @@ static int get(void *context, OSSL_PARAM params[])
             stay_on_cpu(cipher);
         }
     }
-    return STOCK.get(cipher->stock, params);
+    return STOCK.get(cipher->wrapped, params);
 }
 
 static int set(void *context, const OSSL_PARAM params[])
 {
     struct cipher *cipher = context;
 
-    heed(cipher, params);
-    return STOCK.set(cipher->stock, params);
+    note_params(cipher, params);
+    return STOCK.set(cipher->wrapped, params);
 }
 
 static const OSSL_PARAM *list(OSSL_FUNC_cipher_gettable_ctx_params_fn *listing,
                               const struct cipher *cipher, struct og_instance *instance)
 {
-    return listing(cipher != NULL ? cipher->stock : NULL, instance->stock_context);
+    return listing(cipher != NULL ? cipher->wrapped : NULL, instance->default_context);
 }
 
 static const OSSL_PARAM *gettable(void *context, void *provctx)
@@ -265,15 +265,16 @@ static const OSSL_PARAM *settable(void *context, void *provctx)
 }
 
 /* clang-format off */
-#define WRAP(ID, name) {OSSL_FUNC_CIPHER_##ID, (void (*)(void))(name), offsetof(struct og_stock_aes, name)}
+#define WRAP(ID, name) {OSSL_FUNC_CIPHER_##ID, (void (*)(void))(name), offsetof(struct og_default_aes, name)}
 /* clang-format on */
 
-bool og_cipher_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *original, struct og_stock_aes *stock)
+bool og_cipher_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *original,
+                    struct og_default_aes *wrapped)
 {
     static const struct {
         int id;
         void (*ours)(void); /* NULL where the default provider's own will do */
-        size_t offset;      /* of the wrapped function in `stock` */
+        size_t offset;      /* of the function in `wrapped` */
     } functions[] = {
         WRAP(NEWCTX, create),
         WRAP(DUPCTX, copy),
@@ -298,7 +299,8 @@ bool og_cipher_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *original, struct 
         table[i] = *found;
         if (functions[i].ours != NULL) {
             table[i].function = functions[i].ours;
-            memcpy((char *)stock + functions[i].offset, &found->function, sizeof(found->function));
+            memcpy((char *)wrapped + functions[i].offset, &found->function,
+                   sizeof(found->function));
         }
     }
     return true;

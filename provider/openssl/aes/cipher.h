@@ -7,7 +7,7 @@
 #include <openssl/core_dispatch.h>
 
 /* The default provider's functions that ours call. */
-struct og_stock_aes {
+struct og_default_aes {
     OSSL_FUNC_cipher_newctx_fn *create;
     OSSL_FUNC_cipher_dupctx_fn *copy;
     OSSL_FUNC_cipher_freectx_fn *destroy;
@@ -20,10 +20,10 @@ struct og_stock_aes {
 };
 
 /*
- * Takes the default provider's table as the one to wrap, notes its functions in `stock`, and writes
- * ours, with no terminator. False if it lacks one.
+ * Takes the default provider's table as the one to wrap, notes its functions in `wrapped`, and
+ * writes ours, with no terminator. False if it lacks one.
  */
 bool og_cipher_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *original,
-                    struct og_stock_aes *stock);
+                    struct og_default_aes *wrapped);
 
 #endif

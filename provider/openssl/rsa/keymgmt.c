@@ -6,12 +6,12 @@
 #include "openssl/rsa/key.h"
 #include "openssl/upcalls.h"
 
-#define STOCK(type, ID, name) OG_FUNCTION(og_stock->keymgmt[type], KEYMGMT_##ID, keymgmt_##name)
+#define DEFAULT(type, ID, name) OG_FUNCTION(og_default->keymgmt[type], KEYMGMT_##ID, keymgmt_##name)
 
 struct generation {
     struct og_instance *instance;
     enum og_key_type type;
-    void *stock;
+    void *wrapped;
 };
 
 static enum og_key_type type_of(const RSA *rsa)
@@ -22,9 +22,9 @@ static enum og_key_type type_of(const RSA *rsa)
 
 static RSA *new_key(struct og_instance *instance, enum og_key_type type)
 {
-    RSA *rsa = STOCK(type, NEW, new)(instance->stock_context);
+    RSA *rsa = DEFAULT(type, NEW, new)(instance->default_context);
     if (rsa != NULL && !og_key_attach(rsa, instance)) {
-        STOCK(type, FREE, free)(rsa);
+        DEFAULT(type, FREE, free)(rsa);
         return NULL;
     }
     return rsa;
@@ -44,7 +44,7 @@ static int import(void *rsa, int selection, const OSSL_PARAM params[])
 {
     if (rsa == NULL)
         return 0;
-    int imported = STOCK(type_of(rsa), IMPORT, import)(rsa, selection, params);
+    int imported = DEFAULT(type_of(rsa), IMPORT, import)(rsa, selection, params);
     og_key_note_numbers(rsa);
     return imported;
 }
@@ -97,8 +97,8 @@ static RSA *copy_key(struct og_instance *instance, RSA *original, int selection)
     /* PSS restrictions go with every part of a key. */
     selection |= OSSL_KEYMGMT_SELECT_OTHER_PARAMETERS;
     if (copy != NULL &&
-        !STOCK(type, EXPORT, export)(original, selection, import_everything, copy)) {
-        STOCK(type, FREE, free)(copy);
+        !DEFAULT(type, EXPORT, export)(original, selection, import_everything, copy)) {
+        DEFAULT(type, FREE, free)(copy);
         return NULL;
     }
     return copy;
@@ -109,7 +109,7 @@ static void *duplicate(const void *original, int selection)
 {
     struct og_instance *instance = og_key_instance(original);
     if (instance == NULL || (selection & OSSL_KEYMGMT_SELECT_KEYPAIR) == 0)
-        return STOCK(type_of(original), DUP, dup)(original, selection);
+        return DEFAULT(type_of(original), DUP, dup)(original, selection);
     return copy_key(instance, (RSA *)original, selection);
 }
 
@@ -122,9 +122,9 @@ static void *start_generation(struct og_instance *instance, enum og_key_type typ
     *generation = (struct generation){
         .instance = instance,
         .type = type,
-        .stock = STOCK(type, GEN_INIT, gen_init)(instance->stock_context, selection, params),
+        .wrapped = DEFAULT(type, GEN_INIT, gen_init)(instance->default_context, selection, params),
     };
-    if (generation->stock == NULL) {
+    if (generation->wrapped == NULL) {
         OPENSSL_free(generation);
         return NULL;
     }
@@ -144,14 +144,14 @@ static void *start_pss(void *instance, int selection, const OSSL_PARAM params[])
 static int set_generation_params(void *context, const OSSL_PARAM params[])
 {
     struct generation *generation = context;
-    return STOCK(generation->type, GEN_SET_PARAMS, gen_set_params)(generation->stock, params);
+    return DEFAULT(generation->type, GEN_SET_PARAMS, gen_set_params)(generation->wrapped, params);
 }
 
 static const OSSL_PARAM *settable(struct generation *generation, struct og_instance *instance,
                                   enum og_key_type type)
 {
-    return STOCK(type, GEN_SETTABLE_PARAMS, gen_settable_params)(
-        generation != NULL ? generation->stock : NULL, instance->stock_context);
+    return DEFAULT(type, GEN_SETTABLE_PARAMS, gen_settable_params)(
+        generation != NULL ? generation->wrapped : NULL, instance->default_context);
 }
 
 static const OSSL_PARAM *settable_for_rsa(void *generation, void *instance)
@@ -169,7 +169,7 @@ static void *generate(void *context, OSSL_CALLBACK *progress, void *argument)
     struct generation *generation = context;
     if (generation == NULL)
         return NULL;
-    RSA *made = STOCK(generation->type, GEN, gen)(generation->stock, progress, argument);
+    RSA *made = DEFAULT(generation->type, GEN, gen)(generation->wrapped, progress, argument);
     if (made == NULL || RSA_get_method(made) != RSA_PKCS1_OpenSSL())
         return made;
 
@@ -177,7 +177,7 @@ static void *generate(void *context, OSSL_CALLBACK *progress, void *argument)
     RSA *copy = copy_key(generation->instance, made, OSSL_KEYMGMT_SELECT_ALL);
     if (copy == NULL)
         return made;
-    STOCK(generation->type, FREE, free)(made);
+    DEFAULT(generation->type, FREE, free)(made);
     return copy;
 }
 
@@ -185,7 +185,7 @@ static void end_generation(void *context)
 {
     struct generation *generation = context;
     if (generation != NULL)
-        STOCK(generation->type, GEN_CLEANUP, gen_cleanup)(generation->stock);
+        DEFAULT(generation->type, GEN_CLEANUP, gen_cleanup)(generation->wrapped);
     OPENSSL_free(generation);
 }
 
@@ -228,20 +228,20 @@ enum {
     FUNCTIONS = sizeof(functions) / sizeof(functions[0])
 };
 
-bool og_rsa_keymgmt_can_wrap(const OSSL_DISPATCH *stock)
+bool og_rsa_keymgmt_can_wrap(const OSSL_DISPATCH *wrapped)
 {
     for (size_t i = 0; i < FUNCTIONS; i++)
         if (functions[i].id != OSSL_FUNC_KEYMGMT_QUERY_OPERATION_NAME &&
-            og_dispatch_find(stock, functions[i].id) == NULL)
+            og_dispatch_find(wrapped, functions[i].id) == NULL)
             return false;
     return true;
 }
 
-void og_rsa_keymgmt_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *stock,
+void og_rsa_keymgmt_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *wrapped,
                          enum og_keymgmt_role role)
 {
     for (size_t i = 0; i < FUNCTIONS; i++) {
-        const OSSL_DISPATCH *original = og_dispatch_find(stock, functions[i].id);
+        const OSSL_DISPATCH *original = og_dispatch_find(wrapped, functions[i].id);
         if (original == NULL)
             continue;
         *table = *original;

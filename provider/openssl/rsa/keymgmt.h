@@ -2,7 +2,7 @@
 #ifndef OG_OPENSSL_RSA_KEYMGMT_H
 #define OG_OPENSSL_RSA_KEYMGMT_H
 
-#include "openssl/stock.h"
+#include "openssl/default_provider.h"
 
 enum og_keymgmt_role {
     /* Takes a copy of another provider's key for an operation, or declines it. */
@@ -14,10 +14,10 @@ enum og_keymgmt_role {
 };
 
 /* Whether one of the default provider's tables has every function that ours call. */
-bool og_rsa_keymgmt_can_wrap(const OSSL_DISPATCH *stock);
+bool og_rsa_keymgmt_can_wrap(const OSSL_DISPATCH *wrapped);
 
 /* Writes at most 18 functions, and no terminator. */
-void og_rsa_keymgmt_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *stock,
+void og_rsa_keymgmt_fill(OSSL_DISPATCH *table, const OSSL_DISPATCH *wrapped,
                          enum og_keymgmt_role role);
 
 #endif

@@ -22,7 +22,7 @@ typedef int rsa_function(int length, const uint8_t *from, uint8_t *to, RSA *rsa,
 
 /* The arguments of a hook, and OpenSSL's function of the same kind. */
 struct call {
-    rsa_function *stock;
+    rsa_function *wrapped;
     int length;
     const uint8_t *from;
     uint8_t *to;
@@ -33,25 +33,25 @@ struct call {
 /* The key whose blinded input OpenSSL's PKCS#1 v1.5 decryption is about to exponentiate. */
 static _Thread_local const struct og_key *being_decrypted;
 
-static int call_stock(const struct call *call)
+static int call_default(const struct call *call)
 {
-    return call->stock(call->length, call->from, call->to, call->rsa, call->padding);
+    return call->wrapped(call->length, call->from, call->to, call->rsa, call->padding);
 }
 
 /*
  * True if the device has put the answer for `block` in `output`. Otherwise OpenSSL has done the
  * whole call, and `result` is what it returned.
  */
-static bool offload_or_call_stock(const struct og_key *key, enum og_operation operation,
-                                  const uint8_t *block, uint8_t *output, const struct call *call,
-                                  int *result)
+static bool offload_or_call_default(const struct og_key *key, enum og_operation operation,
+                                    const uint8_t *block, uint8_t *output, const struct call *call,
+                                    int *result)
 {
     struct og_cpu_turn turn;
     bool offered = block != NULL && og_key_is_below_modulus(key, block);
 
     if (offered && og_rsa_offload(key->offload, operation, block, output, og_async_pauser, &turn))
         return true;
-    *result = call_stock(call);
+    *result = call_default(call);
     if (offered)
         og_rsa_cpu_finished(key->offload, &turn);
     return false;
@@ -88,7 +88,7 @@ static int sign(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int padd
     int result = 0;
 
     if (key == NULL || length < 0)
-        return call_stock(&call);
+        return call_default(&call);
     if (padding == RSA_NO_PADDING && length == key->size)
         block = from;
     else if (padding == RSA_PKCS1_PADDING && length <= key->size - RSA_PKCS1_PADDING_SIZE)
@@ -98,7 +98,7 @@ static int sign(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int padd
     else
         block = NULL;
 
-    if (!offload_or_call_stock(key, OG_RSA_PRIVATE, block, to, &call, &result))
+    if (!offload_or_call_default(key, OG_RSA_PRIVATE, block, to, &call, &result))
         return result;
     if (padding == RSA_X931_PADDING) {
         if (!negate(key, to, padded))
@@ -131,9 +131,9 @@ static int recover(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int p
     int result = 0;
 
     if (key == NULL || (!padded && padding != RSA_NO_PADDING))
-        return call_stock(&call);
-    if (!offload_or_call_stock(key, OG_RSA_PUBLIC, widen(&call, key->size, block),
-                               padded ? block : to, &call, &result))
+        return call_default(&call);
+    if (!offload_or_call_default(key, OG_RSA_PUBLIC, widen(&call, key->size, block),
+                                 padded ? block : to, &call, &result))
         return result;
     if (!padded)
         return key->size;
@@ -142,7 +142,7 @@ static int recover(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int p
     result = unpad_signature(key, block, to, padding);
     ERR_pop_to_mark();
     /* OpenSSL words the refusal of a bad signature. */
-    return result >= 0 ? result : call_stock(&call);
+    return result >= 0 ? result : call_default(&call);
 }
 
 static int encrypt_block(const struct og_key *key, const uint8_t *block, uint8_t *to, RSA *rsa)
@@ -152,7 +152,7 @@ static int encrypt_block(const struct og_key *key, const uint8_t *block, uint8_t
     };
     int result = key->size;
 
-    offload_or_call_stock(key, OG_RSA_PUBLIC, block, to, &call, &result);
+    offload_or_call_default(key, OG_RSA_PUBLIC, block, to, &call, &result);
     return result;
 }
 
@@ -186,23 +186,23 @@ static int decrypt(int length, const uint8_t *from, uint8_t *to, RSA *rsa, int p
     int result = 0;
 
     if (key == NULL || (!padded && padding != RSA_NO_PADDING))
-        return call_stock(&call);
+        return call_default(&call);
     /* Implicit rejection exists only inside OpenSSL's function, which calls `exponentiate`. */
     if (padded && key->has_crt) {
         being_decrypted = key;
-        result = call_stock(&call);
+        result = call_default(&call);
         being_decrypted = NULL;
         return result;
     }
 
     /* A padded block comes this far only to be counted: the device takes no key without primes. */
-    if (!offload_or_call_stock(key, OG_RSA_PRIVATE, widen(&call, key->size, block),
-                               padded ? block : to, &call, &result))
+    if (!offload_or_call_default(key, OG_RSA_PRIVATE, widen(&call, key->size, block),
+                                 padded ? block : to, &call, &result))
         return result;
     if (!padded)
         return key->size;
     OPENSSL_cleanse(block, (size_t)key->size);
-    return call_stock(&call);
+    return call_default(&call);
 }
 
 /* Input and result are blinded by OpenSSL, so they may be BIGNUMs, and there must be no pause. */

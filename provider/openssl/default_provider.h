@@ -4,8 +4,8 @@
  * It runs with the context of the default provider in the program's own library context, so it
  * finds the digests, random generator and default properties that it would find without us.
  */
-#ifndef OG_OPENSSL_STOCK_H
-#define OG_OPENSSL_STOCK_H
+#ifndef OG_OPENSSL_DEFAULT_PROVIDER_H
+#define OG_OPENSSL_DEFAULT_PROVIDER_H
 
 #include <openssl/core_dispatch.h>
 
@@ -25,22 +25,22 @@ enum {
 };
 
 /* The default provider's own tables. They are part of libcrypto, so one set serves a process. */
-struct og_stock {
+struct og_default {
     const OSSL_DISPATCH *keymgmt[OG_KEY_TYPES];
     const OSSL_DISPATCH *signature, *cipher, *kem;
     OSSL_FUNC_encoder_newctx_fn *new_encoder[OG_ENCODER_CONSTRUCTORS];
-    struct og_stock_aes aes;
+    struct og_default_aes aes;
     struct og_offers *offers;
-    const char *problem; /* from og_stock_check */
+    const char *problem; /* from og_default_check */
 };
 
-/* Set once, by the first og_stock_bind that finds the default provider. */
-extern const struct og_stock *_Atomic og_stock;
+/* Set once, by the first og_default_bind that finds the default provider. */
+extern const struct og_default *_Atomic og_default;
 
 /*
  * Returns NULL, or static text that says why nothing can be offered. Providers come and go, so a
  * later call may give another answer.
  */
-const char *og_stock_bind(struct og_instance *instance, const struct og_neighbours *neighbours);
+const char *og_default_bind(struct og_instance *instance, const struct og_neighbours *neighbours);
 
 #endif

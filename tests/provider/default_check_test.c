@@ -4,11 +4,11 @@
 #include <openssl/err.h>
 #include <openssl/provider.h>
 
-#include "openssl/stock_check.h"
+#include "openssl/default_check.h"
 #include "openssl/upcalls.h"
 #include "tests/support/suite.h"
 
-static void *stock_context;
+static void *default_context;
 
 /* A copy of the table with one function replaced, or missing if `function` is NULL. */
 static const OSSL_DISPATCH *altered(const OSSL_DISPATCH *table, int id, void (*function)(void))
@@ -25,28 +25,28 @@ static const OSSL_DISPATCH *altered(const OSSL_DISPATCH *table, int id, void (*f
     return copy;
 }
 
-static bool complains_of(const struct og_stock *stock, const char *words)
+static bool complains_of(const struct og_default *wrapped, const char *words)
 {
-    const char *problem = og_stock_check(stock, stock_context);
+    const char *problem = og_default_check(wrapped, default_context);
     return problem != NULL && strstr(problem, words) != NULL && ERR_peek_error() == 0;
 }
 
 static void the_real_provider_passes(void)
 {
-    CU_ASSERT_PTR_NULL(og_stock_check(og_stock, stock_context));
+    CU_ASSERT_PTR_NULL(og_default_check(og_default, default_context));
     CU_ASSERT_EQUAL(ERR_peek_error(), 0);
 }
 
 static void a_missing_algorithm_or_function_fails(void)
 {
-    struct og_stock stock = *og_stock;
+    struct og_default wrapped = *og_default;
 
-    stock.cipher = NULL;
-    CU_ASSERT(complains_of(&stock, "lacks"));
-    stock = *og_stock;
-    stock.keymgmt[OG_KEY_TYPE_RSA_PSS] =
-        altered(stock.keymgmt[OG_KEY_TYPE_RSA_PSS], OSSL_FUNC_KEYMGMT_EXPORT, NULL);
-    CU_ASSERT(complains_of(&stock, "lacks"));
+    wrapped.cipher = NULL;
+    CU_ASSERT(complains_of(&wrapped, "lacks"));
+    wrapped = *og_default;
+    wrapped.keymgmt[OG_KEY_TYPE_RSA_PSS] =
+        altered(wrapped.keymgmt[OG_KEY_TYPE_RSA_PSS], OSSL_FUNC_KEYMGMT_EXPORT, NULL);
+    CU_ASSERT(complains_of(&wrapped, "lacks"));
 }
 
 /* An RSA object that says nothing of what import was given, as a wrapper around one would. */
@@ -68,19 +68,19 @@ static void free_opaque_key(void *key)
 
 static void keys_of_another_form_fail(void)
 {
-    const OSSL_DISPATCH *real = og_stock->keymgmt[OG_KEY_TYPE_RSA];
-    struct og_stock stock = *og_stock;
+    const OSSL_DISPATCH *real = og_default->keymgmt[OG_KEY_TYPE_RSA];
+    struct og_default wrapped = *og_default;
 
-    stock.keymgmt[OG_KEY_TYPE_RSA] =
+    wrapped.keymgmt[OG_KEY_TYPE_RSA] =
         altered(real, OSSL_FUNC_KEYMGMT_IMPORT, (void (*)(void))import_elsewhere);
-    CU_ASSERT(complains_of(&stock, "not plain RSA objects"));
+    CU_ASSERT(complains_of(&wrapped, "not plain RSA objects"));
 
     const OSSL_DISPATCH *opaque =
         altered(real, OSSL_FUNC_KEYMGMT_NEW, (void (*)(void))new_opaque_key);
     ((OSSL_DISPATCH *)og_dispatch_find(opaque, OSSL_FUNC_KEYMGMT_FREE))->function =
         (void (*)(void))free_opaque_key;
-    stock.keymgmt[OG_KEY_TYPE_RSA] = opaque;
-    CU_ASSERT(complains_of(&stock, "not plain RSA objects"));
+    wrapped.keymgmt[OG_KEY_TYPE_RSA] = opaque;
+    CU_ASSERT(complains_of(&wrapped, "not plain RSA objects"));
 }
 
 static int answer_alone(void *operation, uint8_t *output, size_t *length, size_t room,
@@ -97,15 +97,15 @@ static int answer_alone(void *operation, uint8_t *output, size_t *length, size_t
 
 static void operations_that_bypass_the_method_fail(void)
 {
-    struct og_stock stock = *og_stock;
+    struct og_default wrapped = *og_default;
 
-    stock.signature =
-        altered(stock.signature, OSSL_FUNC_SIGNATURE_SIGN, (void (*)(void))answer_alone);
-    CU_ASSERT(complains_of(&stock, "signatures bypass"));
-    stock = *og_stock;
-    stock.cipher =
-        altered(stock.cipher, OSSL_FUNC_ASYM_CIPHER_DECRYPT, (void (*)(void))answer_alone);
-    CU_ASSERT(complains_of(&stock, "encryption bypasses"));
+    wrapped.signature =
+        altered(wrapped.signature, OSSL_FUNC_SIGNATURE_SIGN, (void (*)(void))answer_alone);
+    CU_ASSERT(complains_of(&wrapped, "signatures bypass"));
+    wrapped = *og_default;
+    wrapped.cipher =
+        altered(wrapped.cipher, OSSL_FUNC_ASYM_CIPHER_DECRYPT, (void (*)(void))answer_alone);
+    CU_ASSERT(complains_of(&wrapped, "encryption bypasses"));
 }
 
 int main(void)
@@ -120,9 +120,9 @@ int main(void)
     struct og_neighbours neighbours = og_neighbours_of(instance.library);
     int status = EXIT_FAILURE;
 
-    if (og_stock_bind(&instance, &neighbours) == NULL) {
-        stock_context = instance.stock_context;
-        status = og_test_main("stock_check", tests, OG_COUNT(tests));
+    if (og_default_bind(&instance, &neighbours) == NULL) {
+        default_context = instance.default_context;
+        status = og_test_main("default_check", tests, OG_COUNT(tests));
     }
     OSSL_LIB_CTX_free(instance.library);
     return status;

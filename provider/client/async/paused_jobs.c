@@ -1,9 +1,10 @@
-#include "client/async/sleepers.h"
+#include "client/async/paused_jobs.h"
 
 #include <sys/timerfd.h>
 
 #include "base/bounds.h"
 #include "base/wait.h"
+#include "client/host/lock.h"
 #include "client/state.h"
 
 #define TICK_NS (4 * OG_NS_PER_MS)
@@ -43,13 +44,13 @@ static void reset_timer(struct og_waker *waker)
     uint64_t earliest_ns = OG_NO_DEADLINE;
 
     waker->turns_left = 0;
-    for (const struct og_sleeper *each = waker->sleepers; each != NULL; each = each->next) {
+    for (const struct og_paused_job *each = waker->paused_jobs; each != NULL; each = each->next) {
         earliest_ns = og_min(earliest_ns, each->wake_ns);
         waker->turns_left++;
     }
     set_timer(waker, earliest_ns == OG_NO_DEADLINE ? DISARMED : earliest_ns);
-    for (const struct og_sleeper *each = waker->sleepers; each != NULL; each = each->next) {
-        if (og_slot_is_done(each->pending.slot)) {
+    for (const struct og_paused_job *each = waker->paused_jobs; each != NULL; each = each->next) {
+        if (og_call_is_answered(&each->sent.call)) {
             set_timer(waker, AT_ONCE);
             return;
         }
@@ -64,65 +65,66 @@ static bool round_is_over(struct og_waker *waker)
     return waker->turns_left == 0;
 }
 
-static void unlink_sleeper(struct og_sleeper *sleeper)
+static void unlink_job(struct og_paused_job *paused)
 {
-    *sleeper->link = sleeper->next;
-    if (sleeper->next != NULL)
-        sleeper->next->link = sleeper->link;
+    *paused->link = paused->next;
+    if (paused->next != NULL)
+        paused->next->link = paused->link;
 }
 
 /* Rounded up, or jobs that share a descriptor would each wake all the others at its own time. */
-static uint64_t wake_time(const struct og_sleeper *sleeper)
+static uint64_t wake_time(const struct og_paused_job *paused)
 {
-    return (sleeper->pending.check_ns / TICK_NS + 1) * TICK_NS;
+    return (paused->sent.call.next_poll_ns / TICK_NS + 1) * TICK_NS;
 }
 
-static struct og_lane *lane_of(const struct og_sleeper *sleeper)
+static struct og_thread_shard *shard_of(const struct og_paused_job *paused)
 {
-    return &sleeper->pending.client->activity.lanes[sleeper->pending.lane];
+    return &paused->sent.call.client->activity.shards[paused->sent.shard];
 }
 
-void og_sleeper_join(struct og_waker *waker, struct og_sleeper *sleeper)
+void og_paused_job_join(struct og_waker *waker, struct og_paused_job *paused)
 {
-    atomic_compare_exchange_strong(&lane_of(sleeper)->untidy, &(struct og_waker *){waker}, NULL);
+    atomic_compare_exchange_strong(&shard_of(paused)->deferred_disarm, &(struct og_waker *){waker},
+                                   NULL);
     pthread_mutex_lock(&waker->mutex);
-    sleeper->wake_ns = wake_time(sleeper);
-    sleeper->next = waker->sleepers;
-    sleeper->link = &waker->sleepers;
-    waker->sleepers = sleeper;
-    if (sleeper->next != NULL)
-        sleeper->next->link = &sleeper->next;
-    if (sleeper->next == NULL || sleeper->wake_ns < waker->armed_ns)
+    paused->wake_ns = wake_time(paused);
+    paused->next = waker->paused_jobs;
+    paused->link = &waker->paused_jobs;
+    waker->paused_jobs = paused;
+    if (paused->next != NULL)
+        paused->next->link = &paused->next;
+    if (paused->next == NULL || paused->wake_ns < waker->armed_ns)
         reset_timer(waker);
     pthread_mutex_unlock(&waker->mutex);
 }
 
-void og_sleeper_stay(struct og_waker *waker, struct og_sleeper *sleeper)
+void og_paused_job_stay(struct og_waker *waker, struct og_paused_job *paused)
 {
     pthread_mutex_lock(&waker->mutex);
-    sleeper->wake_ns = wake_time(sleeper);
+    paused->wake_ns = wake_time(paused);
     /* A timer that has gone off and is unreadable has been read by the host. */
     if (round_is_over(waker) && (is_readable(waker) || !is_armed(waker)))
         reset_timer(waker);
     pthread_mutex_unlock(&waker->mutex);
 }
 
-void og_sleeper_postpone(struct og_waker *waker, struct og_sleeper *sleeper)
+void og_paused_job_postpone(struct og_waker *waker, struct og_paused_job *paused)
 {
     pthread_mutex_lock(&waker->mutex);
-    sleeper->wake_ns += DAY_NS;
+    paused->wake_ns += DAY_NS;
     reset_timer(waker);
     pthread_mutex_unlock(&waker->mutex);
 }
 
-bool og_sleeper_leave(struct og_waker *waker, struct og_sleeper *sleeper, bool expects_fire)
+bool og_paused_job_leave(struct og_waker *waker, struct og_paused_job *paused, bool expects_fire)
 {
     pthread_mutex_lock(&waker->mutex);
-    bool last = waker->sleepers == sleeper && sleeper->next == NULL;
+    bool last = waker->paused_jobs == paused && paused->next == NULL;
     bool leaves = !last || !expects_fire || is_readable(waker) || !is_armed(waker);
 
     if (leaves) {
-        unlink_sleeper(sleeper);
+        unlink_job(paused);
         if (round_is_over(waker) || last)
             reset_timer(waker);
     }
@@ -130,25 +132,26 @@ bool og_sleeper_leave(struct og_waker *waker, struct og_sleeper *sleeper, bool e
     return leaves;
 }
 
-bool og_sleeper_leave_untidy(struct og_waker *waker, struct og_sleeper *sleeper)
+bool og_paused_job_leave_armed(struct og_waker *waker, struct og_paused_job *paused)
 {
-    struct og_lane *lane = lane_of(sleeper);
+    struct og_thread_shard *shard = shard_of(paused);
 
     pthread_mutex_lock(&waker->mutex);
-    bool leaves = waker->sleepers == sleeper && sleeper->next == NULL && lane->in_flight > 1 &&
-                  atomic_compare_exchange_strong(&lane->untidy, &(struct og_waker *){NULL}, waker);
+    bool leaves =
+        waker->paused_jobs == paused && paused->next == NULL && shard->in_flight > 1 &&
+        atomic_compare_exchange_strong(&shard->deferred_disarm, &(struct og_waker *){NULL}, waker);
     if (leaves)
-        unlink_sleeper(sleeper);
+        unlink_job(paused);
     pthread_mutex_unlock(&waker->mutex);
     return leaves;
 }
 
-void og_sleepers_tidy(struct og_client *client, unsigned lane)
+void og_disarm_deferred(struct og_client *client, unsigned shard)
 {
-    if (client->activity.lanes[lane].untidy == NULL)
+    if (client->activity.shards[shard].deferred_disarm == NULL)
         return;
     og_lock();
-    struct og_waker *waker = atomic_exchange(&client->activity.lanes[lane].untidy, NULL);
+    struct og_waker *waker = atomic_exchange(&client->activity.shards[shard].deferred_disarm, NULL);
     if (waker != NULL && og_waker_is_intact(waker, og_now_ns())) {
         pthread_mutex_lock(&waker->mutex);
         reset_timer(waker);
@@ -157,26 +160,26 @@ void og_sleepers_tidy(struct og_client *client, unsigned lane)
     og_unlock();
 }
 
-bool og_sleepers_include(struct og_waker *waker, const void *context)
+bool og_paused_jobs_include(struct og_waker *waker, const void *context)
 {
     bool found = false;
 
     pthread_mutex_lock(&waker->mutex);
-    for (const struct og_sleeper *each = waker->sleepers; each != NULL; each = each->next)
+    for (const struct og_paused_job *each = waker->paused_jobs; each != NULL; each = each->next)
         found = found || each->context == context;
     pthread_mutex_unlock(&waker->mutex);
     return found;
 }
 
-struct og_sleeper *og_sleepers_evict(struct og_waker *waker, const void *context)
+struct og_paused_job *og_paused_jobs_evict(struct og_waker *waker, const void *context)
 {
-    struct og_sleeper *evicted = NULL;
+    struct og_paused_job *evicted = NULL;
 
     pthread_mutex_lock(&waker->mutex);
-    for (struct og_sleeper *each = waker->sleepers, *next; each != NULL; each = next) {
+    for (struct og_paused_job *each = waker->paused_jobs, *next; each != NULL; each = next) {
         next = each->next;
         if (each->context == context) {
-            unlink_sleeper(each);
+            unlink_job(each);
             each->next = evicted;
             evicted = each;
         }

@@ -1,4 +1,4 @@
-#include "openssl/stock_check.h"
+#include "openssl/default_check.h"
 
 #include <string.h>
 
@@ -39,12 +39,12 @@ static RSA_METHOD *new_echo_method(void)
     return method;
 }
 
-static bool has_every_function(const struct og_stock *stock)
+static bool has_every_function(const struct og_default *wrapped)
 {
     for (int type = 0; type < OG_KEY_TYPES; type++)
-        if (stock->keymgmt[type] == NULL || !og_rsa_keymgmt_can_wrap(stock->keymgmt[type]))
+        if (wrapped->keymgmt[type] == NULL || !og_rsa_keymgmt_can_wrap(wrapped->keymgmt[type]))
             return false;
-    return stock->signature != NULL && stock->cipher != NULL;
+    return wrapped->signature != NULL && wrapped->cipher != NULL;
 }
 
 /* Reads no pointer out of `key` before it has shown the method of a new RSA in the right place. */
@@ -89,9 +89,9 @@ static bool echoes(const OSSL_DISPATCH *table, void *operation, int start_id, RS
            length == sizeof(input) && memcmp(output, input, length) == 0;
 }
 
-static bool signatures_use_method(const OSSL_DISPATCH *table, void *stock_context, RSA *key)
+static bool signatures_use_method(const OSSL_DISPATCH *table, void *default_context, RSA *key)
 {
-    void *operation = OG_FUNCTION(table, SIGNATURE_NEWCTX, signature_newctx)(stock_context, NULL);
+    void *operation = OG_FUNCTION(table, SIGNATURE_NEWCTX, signature_newctx)(default_context, NULL);
     if (operation == NULL)
         return false;
     bool used = echoes(table, operation, OSSL_FUNC_SIGNATURE_SIGN_INIT, key) &&
@@ -100,9 +100,9 @@ static bool signatures_use_method(const OSSL_DISPATCH *table, void *stock_contex
     return used;
 }
 
-static bool ciphers_use_method(const OSSL_DISPATCH *table, void *stock_context, RSA *key)
+static bool ciphers_use_method(const OSSL_DISPATCH *table, void *default_context, RSA *key)
 {
-    void *operation = OG_FUNCTION(table, ASYM_CIPHER_NEWCTX, asym_cipher_newctx)(stock_context);
+    void *operation = OG_FUNCTION(table, ASYM_CIPHER_NEWCTX, asym_cipher_newctx)(default_context);
     if (operation == NULL)
         return false;
     bool used = echoes(table, operation, OSSL_FUNC_ASYM_CIPHER_ENCRYPT_INIT, key) &&
@@ -111,36 +111,36 @@ static bool ciphers_use_method(const OSSL_DISPATCH *table, void *stock_context, 
     return used;
 }
 
-static const char *check_key_type(const struct og_stock *stock, void *stock_context,
+static const char *check_key_type(const struct og_default *wrapped, void *default_context,
                                   enum og_key_type type, const RSA_METHOD *method)
 {
-    const OSSL_DISPATCH *keymgmt = stock->keymgmt[type];
+    const OSSL_DISPATCH *keymgmt = wrapped->keymgmt[type];
     const char *problem = NULL;
 
-    RSA *key = OG_FUNCTION(keymgmt, KEYMGMT_NEW, keymgmt_new)(stock_context);
+    RSA *key = OG_FUNCTION(keymgmt, KEYMGMT_NEW, keymgmt_new)(default_context);
     if (key == NULL)
         return "the default provider cannot make an RSA key";
     if (!is_new_rsa(key) || !import_fills_rsa(keymgmt, key, method))
         problem = "the default provider's RSA keys are not plain RSA objects";
     else if (type == OG_KEY_TYPE_RSA &&
-             !signatures_use_method(stock->signature, stock_context, key))
+             !signatures_use_method(wrapped->signature, default_context, key))
         problem = "the default provider's RSA signatures bypass RSA_METHOD";
-    else if (type == OG_KEY_TYPE_RSA && !ciphers_use_method(stock->cipher, stock_context, key))
+    else if (type == OG_KEY_TYPE_RSA && !ciphers_use_method(wrapped->cipher, default_context, key))
         problem = "the default provider's RSA encryption bypasses RSA_METHOD";
     OG_FUNCTION(keymgmt, KEYMGMT_FREE, keymgmt_free)(key);
     return problem;
 }
 
-const char *og_stock_check(const struct og_stock *stock, void *stock_context)
+const char *og_default_check(const struct og_default *wrapped, void *default_context)
 {
-    if (!has_every_function(stock))
+    if (!has_every_function(wrapped))
         return "the default provider lacks one of the usual RSA functions";
 
     ERR_set_mark();
     RSA_METHOD *method = new_echo_method();
     const char *problem = method == NULL ? "out of memory" : NULL;
     for (int type = 0; type < OG_KEY_TYPES && problem == NULL; type++)
-        problem = check_key_type(stock, stock_context, type, method);
+        problem = check_key_type(wrapped, default_context, type, method);
     RSA_meth_free(method);
     ERR_pop_to_mark();
     return problem;

@@ -3,21 +3,18 @@
 import grp
 import os
 import subprocess
-import time
+from contextlib import contextmanager
 
 import pytest
-from operations import GOOD_CNF, WORKER_GROUP, as_root, edited, free_port, installed
-from programs import BUILD, PATIENCE, clean_environment, running_service, wait_for
+from operations import GOOD_CNF, WORKER_GROUP, as_root, attempt, edited, free_port, installed, run
+from programs import BUILD, clean_environment, running_service, wait_for
 
 GROUP = grp.getgrgid(WORKER_GROUP).gr_name
-CORES = len(os.sched_getaffinity(0))
 USER = f"user nobody {GROUP};"
-WORKERS = f"worker_processes {min(8 * CORES, 512)};"
 NGINX_MODULE = BUILD / "ngx_ssl_gpu_module.so"
 NGINX = f"""env OPENSSL_CONF;
 env OSSL_GPU_SOCKET; env OSSL_GPU_SYSTEM_CONF;
 {USER}
-{WORKERS}
 pid nginx.pid;
 error_log stderr;
 events {{}}
@@ -28,7 +25,7 @@ http {{
     ssl_certificate FOLDER/rsa.pem;
     ssl_certificate_key FOLDER/rsa.pem;
     server {{
-        listen 127.0.0.1:PORT ssl reuseport;
+        listen 127.0.0.1:PORT ssl;
     }}
 }}
 """
@@ -100,15 +97,8 @@ def test_nginx_files_are_read_as_people_write_them(nginx, write, tmp_path):
 
 NGINX_MISTAKES = {
     "no-env": ([("env OPENSSL_CONF;", "#env OPENSSL_CONF;")], "FAIL", "USR2", "env OPENSSL_CONF;"),
-    "env-value": ([("_CONF;", "_CONF=/other.cnf;")], "FAIL", "conf:1: ", "environment"),
-    "few-workers": ([(WORKERS, "")], "warn", "too few workers", WORKERS),
-    "many-workers": ([(WORKERS, "worker_processes 600;")], "warn", "too many", WORKERS),
-    "no-reuseport": ([(" reuseport", "")], "warn", "one socket", "reuseport"),
-    "variable": ([("key FOLDER/rsa", "key FOLDER/$ssl_server_name")], "warn", "anew", "fixed"),
     "ecdsa": ([("rsa.pem", "ec.pem")] * 2, "FAIL", "nothing to offload", "ECDSA"),
-    "curve": ([("access_log", "ssl_ecdh_curve secp384r1; access_log")], "warn", "384", "X25519"),
     "syntax": ([("events {}", "evnts {}")], "FAIL", 'unknown directive "evnts"', "correct"),
-    "mark": ([("env", "\ufeffenv")], "FAIL", "byte-order mark", "without"),
 }
 
 
@@ -119,43 +109,49 @@ def test_each_nginx_mistake_is_named_with_its_fix(nginx, name):
 
 
 @pytest.mark.skipif(not NGINX_MODULE.exists(), reason="the nginx module is not built")
-def test_the_nginx_module_needs_switching_on_and_no_extra_workers(nginx):
-    loaded = f'load_module "{NGINX_MODULE}";' + edited(NGINX, (WORKERS, ""))
+def test_the_nginx_module_needs_switching_on(nginx):
+    loaded = f'load_module "{NGINX_MODULE}";' + NGINX
     nginx(loaded).expect_only("warn", "is loaded, but", "ssl_gpu_async on")
     switched_on = edited(loaded, ("access_log", "ssl_gpu_async on; access_log"))
     nginx(switched_on).expect_offload()
-    nginx(edited(switched_on, ("listen", "ssl_gpu_async off; listen"))).expect_only("warn", "block")
 
 
-def test_a_running_nginx_is_asked_whether_it_has_the_provider(nginx, write, tmp_path):
-    text = edited(NGINX, (WORKERS, "worker_processes 1;"))
-    command = [installed("nginx"), "-p", tmp_path, "-c", tmp_path / write("running.conf", text)]
-    cnf = tmp_path / "openssl.cnf"
+def test_a_running_nginx_is_judged_by_its_own_environment_and_workers(
+    nginx, write, service, tmp_path
+):
+    """nginx writes its title over the environment that /proc shows."""
+    cnf, pid_file = tmp_path / "openssl.cnf", tmp_path / "nginx.pid"
     cnf.write_text(GOOD_CNF)
-    for given, level, verb in [(os.devnull, "FAIL", "has not"), (cnf, "ok", "has")]:
-        environment = clean_environment(OPENSSL_CONF=given, OSSL_GPU_OFFLOAD="never")
-        server = subprocess.Popen([*command, "-g", "daemon off;"], env=environment)
-        try:
-            pid_file = tmp_path / "nginx.pid"
-            wait_for(lambda file=pid_file: file.exists() and file.read_text(), "nginx")
-            assert nginx(text).has(level, f"{server.pid} {verb} loaded gpu.so")
-            if level == "ok":
-                os.utime(cnf, (time.time() + 10,) * 2)
-                assert nginx(text).has("warn", "changed after", "restart")
-        finally:
-            server.terminate()
-            server.wait(PATIENCE)
+
+    @contextmanager
+    def running(text, **variables):
+        command = [installed("nginx"), "-p", tmp_path, "-c", tmp_path / write("running.conf", text)]
+        environment = clean_environment(OSSL_GPU_SOCKET=service.socket, **variables)
+        with subprocess.Popen([*command, "-g", "daemon off;"], env=environment) as server:
+            try:
+                titles = ["pgrep", "-P", str(server.pid), "-f", "worker process"]
+                wait_for(lambda: pid_file.exists() and attempt(*titles).stdout, "a worker")
+                yield server.pid, run(*titles).strip()
+            finally:
+                server.terminate()
+
+    with running(NGINX):
+        nginx(NGINX).expect_only("FAIL", "has not loaded gpu.so", "ossl-gpu ")
+    with running(NGINX, OPENSSL_CONF=cnf):
+        nginx(NGINX, OPENSSL_CONF=None, OSSL_GPU_SOCKET=None).expect_offload()
+    keeping = f"env OSSL_GPU_OFFLOAD;{NGINX}"
+    with running(keeping, OPENSSL_CONF=cnf, OSSL_GPU_OFFLOAD="never") as (_, worker):
+        nginx(keeping).expect_only("FAIL", '"never"')
+        assert '"never"' in attempt(BUILD / "ossl-gpu", "check", "--pid", worker).stdout
+    if os.geteuid() == 0:
+        with running(edited(NGINX, (USER, "user daemon;")), OPENSSL_CONF=cnf):
+            nginx(NGINX).expect_only("FAIL", "as user daemon", "--group")
 
 
 def test_haproxy_files_are_read_as_people_write_them(check, write):
     text = edited(
         HAPROXY,
-        ("    maxconn 300", """\tpresetenv ROOM 300\n\t'maxconn' "${ROOM-1}"#maxconn 1"""),
-        (
-            "    ssl-mode-async",
-            ".if defined(UNSET)\n.if 1\nuser daemon\n.else\nuser bin\n.endif\n"
-            ".elif version_atleast(2.5) # yes\nssl-mode-async\n.else\nuser sys\n.endif",
-        ),
+        ("    maxconn 300", "\tmaxconn 1\n\t'maxconn' \"300\" # maxconn 1"),
         ("    maxconn 200\n", ""),
         ("defaults\n", "defaults small\nmaxconn 200\ndefaults tls from small\n"),
         ("frontend tls", "defaults\nmaxconn 9000\nfrontend tls from tls"),
@@ -169,15 +165,15 @@ def test_haproxy_files_are_read_as_people_write_them(check, write):
 
 HAPROXY_MISTAKES = {
     "blocking": (("ssl-mode-async", "# ssl-mode-async"), "warn", "waits", "ssl-mode-async"),
-    "no-room": (("maxconn 300", "maxconn 299"), "FAIL", "cfg:6: maxconn 299", '"maxconn 300"'),
+    "no-room": (("maxconn 300", "maxconn 299"), "FAIL", "maxconn 299", '"maxconn 300"'),
     "no-limit": (("maxconn 200", ""), "FAIL", "frontend tls has no maxconn", "1.5 times"),
     "no-global-limit": (("maxconn 300", ""), "warn", "left to", '"maxconn 300"'),
     "tls-behind": (
         ("frontend", "backend b\nserver s 127.0.0.1:1 ssl verify none\nfrontend"),
         *("FAIL", "too little room", '"maxconn 400"'),
     ),
-    "query": (("user", "ssl-propquery ?provider=default\nuser"), "FAIL", "another", "cfg:2: "),
-    "setenv": (("user", "setenv OPENSSL_CONF /x\nuser"), "warn", "before this", "environment"),
+    "query": (("user", "ssl-propquery ?provider=default\nuser"), "FAIL", "another", "ssl-prop"),
+    "variable": (("maxconn 300", 'maxconn "${ROOM-1}"'), "warn", "from judging", "1.5 times"),
     "ecdsa": (("rsa.pem", "ec.pem"), "FAIL", "nothing to offload", "ECDSA"),
     "syntax": (("ssl-mode-async", "ssl-async"), "FAIL", "unknown keyword 'ssl-async'", "correct"),
 }

@@ -7,12 +7,15 @@
 
 #include <openssl/crypto.h>
 
+#include "tools/check/files.h"
 #include "tools/check/findings.h"
-#include "tools/check/host_policy.h"
-#include "tools/check/offload.h"
 #include "tools/check/openssl_cnf.h"
+#include "tools/check/process.h"
+#include "tools/check/running.h"
 #include "tools/check/scratch.h"
+#include "tools/check/server.h"
 #include "tools/commands.h"
+#include "tools/status/text.h"
 
 static const char usage[] =
     "Usage: ossl-gpu check [OPTION]... [FILE]...\n"
@@ -25,10 +28,11 @@ static const char usage[] =
     "  --haproxy PATH      a haproxy.cfg, or a folder of them; may be repeated\n"
     "  --program PATH      the server's executable, if it is not in PATH\n"
     "  --prefix FOLDER     what nginx is given with -p\n"
-    "  --pid N             a running process that should have the provider; default: the\n"
-    "                      one in the server's pid file\n"
-    "  --user U            sign as this user; default: the server's workers'\n"
+    "  --pid N             judge this process, with its environment, user and namespaces;\n"
+    "                      default: the one in the server's pid file\n"
+    "  --user U            without a process, sign as this user; default: the workers'\n"
     "  --app NAME          the name under which the program reads openssl.cnf\n"
+    "  --json              the findings, for programs\n"
     "  --strict            exit with 1 after a warning too\n";
 
 static const struct option known_options[] = {
@@ -40,17 +44,18 @@ static const struct option known_options[] = {
     {"pid", required_argument, NULL, 'P'},
     {"user", required_argument, NULL, 'u'},
     {"app", required_argument, NULL, 'a'},
+    {"json", no_argument, NULL, 'j'},
     {"strict", no_argument, NULL, 's'},
     {"help", no_argument, NULL, 'h'},
     {NULL, 0, NULL, 0},
 };
 
-struct request {
+struct check_request {
     struct og_program program;
-    const char *nginx, *prefix;
+    const char *openssl_cnf, *nginx, *prefix;
     const char **haproxy; /* ends in NULL */
     size_t haproxy_count;
-    bool is_strict;
+    bool is_strict, json;
 };
 
 /* The option that a file's name implies, or 0. */
@@ -74,14 +79,14 @@ static const char *set_once(const char **setting, const char *value)
 }
 
 /* Returns NULL, or what is wrong. */
-static const char *set_option(struct request *request, int letter, const char *value)
+static const char *set_option(struct check_request *request, int letter, const char *value)
 {
     char *end = NULL;
     long pid = 0;
 
     switch (letter) {
     case 'o':
-        return set_once(&request->program.openssl_cnf, value);
+        return set_once(&request->openssl_cnf, value);
     case 'n':
         return set_once(&request->nginx, value);
     case 'H':
@@ -98,6 +103,9 @@ static const char *set_option(struct request *request, int letter, const char *v
         pid = strtol(value, &end, 10);
         request->program.pid = (pid_t)pid;
         return *end == '\0' && pid > 0 && pid <= INT_MAX ? NULL : "--pid takes a process id";
+    case 'j':
+        request->json = true;
+        return NULL;
     case 's':
         request->is_strict = true;
         return NULL;
@@ -108,40 +116,38 @@ static const char *set_option(struct request *request, int letter, const char *v
     }
 }
 
-static void choose_openssl_cnf(struct og_program *program)
-{
-    const char *variable = getenv("OPENSSL_CONF");
-
-    if (program->openssl_cnf == NULL) {
-        bool is_off = og_equal(variable, "") || og_equal(variable, "/dev/null");
-        program->openssl_cnf_is_implied = variable == NULL || is_off;
-        program->openssl_cnf = is_off ? "/dev/null" : variable;
-    }
-    if (program->openssl_cnf == NULL)
-        program->openssl_cnf = og_system_file();
-    program->openssl_cnf = og_resolve(NULL, program->openssl_cnf);
-}
-
-static int run(struct request *request)
+static int run(struct check_request *request)
 {
     struct og_program *program = &request->program;
+    const bool pid_was_given = program->pid != 0;
 
     /* Only a trial's process may load what openssl.cnf names. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
     signal(SIGCHLD, SIG_DFL);
     og_settings_init(&program->settings);
-    choose_openssl_cnf(program);
+    og_choose_openssl_cnf(program, request->openssl_cnf, NULL);
+    if (request->json)
+        og_findings_use_json();
     if (request->nginx != NULL)
         og_check_nginx(program, request->nginx, request->prefix);
     if (request->haproxy_count > 0)
         og_check_haproxy(program, request->haproxy);
-    og_check_offload(program, og_check_openssl_cnf(program));
+    if (program->pid != 0 && !pid_was_given &&
+        og_read_process_file(program->pid, "maps", NULL) == NULL) {
+        og_warn("process", og_format("cannot look into the running process %d", (int)program->pid),
+                "run the check as root");
+        program->pid = 0;
+    }
+    if (program->pid != 0)
+        og_check_running(program, request->openssl_cnf != NULL);
+    else
+        og_check_files(program);
     return og_conclude(request->is_strict);
 }
 
 int og_check_command(int count, char **arguments)
 {
-    struct request request = {.haproxy = og_scratch(count * sizeof(*request.haproxy))};
+    struct check_request request = {.haproxy = og_scratch(count * sizeof(*request.haproxy))};
     const char *problem = NULL;
     int letter;
 
@@ -157,8 +163,5 @@ int og_check_command(int count, char **arguments)
         problem = set_option(&request, option_for(arguments[i]), arguments[i]);
     if (problem == NULL && request.nginx != NULL && request.haproxy_count > 0)
         problem = "check nginx and HAProxy in separate runs";
-    if (problem == NULL)
-        return run(&request);
-    fprintf(stderr, "ossl-gpu: %s\n", problem);
-    return OG_EXIT_USAGE;
+    return problem == NULL ? run(&request) : og_complain(problem, OG_EXIT_USAGE);
 }

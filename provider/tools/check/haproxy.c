@@ -1,156 +1,177 @@
+#include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "tools/check/findings.h"
-#include "tools/check/haproxy_file.h"
 #include "tools/check/scratch.h"
 #include "tools/check/server.h"
 
 #define HAPROXY "haproxy"
+#define DANGER "HAProxy does not count wait descriptors, and crashes when they run over"
 
 enum {
     /* HAProxy budgets two descriptors for each connection. An async handshake adds its own. */
     BUDGETED_DESCRIPTORS = 2,
 };
 
-static bool is_frontend(const struct og_directive *section)
+struct haproxy_section {
+    const struct og_statement *heading;
+    const char *maxconn; /* its own, or else that of its defaults; or NULL */
+    bool accepts_tls;
+    struct haproxy_section *earlier;
+};
+
+struct haproxy_survey {
+    struct haproxy_section *last;
+    struct og_statement *global, *last_global; /* the lines of all global sections */
+    bool connects_by_tls, may_have_rsa, has_conditions;
+};
+
+static int is_configuration(const struct dirent *entry)
 {
-    return og_is(section, "frontend") || og_is(section, "listen");
+    return entry->d_name[0] != '.' && og_equal(strrchr(entry->d_name, '.'), ".cfg");
 }
 
-static bool has_tls(const struct og_directive *section, const char *keyword)
+static const char *append_file(const char *text, const char *path)
 {
-    OG_EACH_CHILD(line, section) {
-        if (og_is(line, keyword) && og_argument_index(line, "ssl"))
-            return true;
+    const char *more = og_read_file(path, NULL);
+
+    return og_format("%s%s\n", text, more != NULL ? more : "");
+}
+
+static const char *read_all(const char *const *paths)
+{
+    const char *text = "";
+
+    for (; *paths != NULL; paths++) {
+        struct dirent **entries = NULL;
+        int count = scandir(*paths, &entries, is_configuration, alphasort);
+        if (count < 0)
+            text = append_file(text, *paths);
+        for (int i = 0; i < count; i++) {
+            text = append_file(text, og_resolve(*paths, entries[i]->d_name));
+            free(entries[i]);
+        }
+        free(entries);
     }
-    return false;
+    return text;
 }
 
-/* The defaults that a section names after "from", or else the last ones above a proxy. */
-static const struct og_directive *defaults_of(const struct og_directive *section)
+/* Those that may hold a keyword which is looked for here. */
+static bool starts_section(const struct og_statement *line)
 {
-    size_t from = og_argument_index(section, "from");
-    const struct og_directive *found = NULL;
-
-    for (const struct og_directive *other = section->parent->first_child; other != section;
-         other = other->next)
-        if (og_is(other, "defaults") &&
-            (from > 0 ? og_equal(og_word(other, 1), og_word(section, from + 1))
-                      : !og_is(section, "defaults")))
-            found = other;
-    return found;
+    return strstr(
+               " global defaults frontend backend listen userlist peers program ring log-forward ",
+               og_format(" %s ", og_word(line, 0))) != NULL;
 }
 
-/* 0 if there is none. */
-static unsigned long connection_limit(const struct og_directive *section)
+/* It inherits from the defaults that it names after "from", or a proxy from the last above it. */
+static void start_section(struct haproxy_survey *survey, const struct og_statement *heading)
 {
-    while (section != NULL && og_child(section, "maxconn") == NULL)
-        section = defaults_of(section);
-    return strtoul(og_word(og_child(section, "maxconn"), 1), NULL, 10);
+    struct haproxy_section *section = og_scratch(sizeof(*section));
+    const struct haproxy_section *defaults = survey->last;
+    const char *from = og_word_after(heading, "from");
+
+    while (defaults != NULL && !(og_is(defaults->heading, "defaults") &&
+                                 (from != NULL ? og_equal(og_word(defaults->heading, 1), from)
+                                               : !og_is(heading, "defaults"))))
+        defaults = defaults->earlier;
+    *section = (struct haproxy_section){heading, defaults != NULL ? defaults->maxconn : NULL, false,
+                                        survey->last};
+    survey->last = section;
 }
 
-static bool connects_by_tls(const struct og_directive *root)
+static void survey_bind(struct haproxy_survey *survey, const struct og_statement *line)
 {
-    OG_EACH_CHILD(section, root) {
-        if (has_tls(section, "server") || has_tls(section, "default-server") ||
-            has_tls(section, "server-template"))
-            return true;
+    const char *base = og_value_of(survey->global, "crt-base");
+
+    survey->last->accepts_tls |= og_word_after(line, "ssl") != NULL;
+    survey->may_have_rsa |= og_word_after(line, "crt-list") != NULL;
+    for (size_t i = 1; i < line->count && !survey->may_have_rsa; i++)
+        if (og_equal(line->words[i], "crt"))
+            survey->may_have_rsa =
+                og_may_be_rsa_certificate(og_resolve(base, og_word(line, i + 1)));
+}
+
+static void survey_line(struct haproxy_survey *survey, const struct og_statement *line)
+{
+    survey->has_conditions |=
+        og_is(line, ".if") || (og_is(line, "maxconn") && strchr(og_word(line, 1), '$') != NULL);
+    survey->may_have_rsa |= og_is(line, "ssl-f-use");
+    if (starts_section(line)) {
+        start_section(survey, line);
+    } else if (survey->last == NULL) {
+        return;
+    } else if (og_is(survey->last->heading, "global")) {
+        struct og_statement *copy = memcpy(og_scratch(sizeof(*copy)), line, sizeof(*copy));
+        copy->next = NULL;
+        *(survey->global != NULL ? &survey->last_global->next : &survey->global) = copy;
+        survey->last_global = copy;
+    } else if (og_is(line, "maxconn")) {
+        survey->last->maxconn = og_word(line, 1);
+    } else if (og_is(line, "bind")) {
+        survey_bind(survey, line);
+    } else if (strstr(og_word(line, 0), "server") != NULL) {
+        survey->connects_by_tls |= og_word_after(line, "ssl") != NULL;
     }
-    return false;
 }
 
-static void check_descriptor_budget(const struct og_directive *root)
+static unsigned long number_in(const char *text)
 {
-    const struct og_directive *global_limit = og_child(root->first_child, "maxconn");
-    unsigned long limit = strtoul(og_word(global_limit, 1), NULL, 10);
-    unsigned long each = BUDGETED_DESCRIPTORS + connects_by_tls(root);
+    return text != NULL ? strtoul(text, NULL, 10) : 0;
+}
+
+static void check_descriptor_budget(const struct haproxy_survey *survey)
+{
+    const unsigned long limit = number_in(og_value_of(survey->global, "maxconn"));
+    const unsigned long each = BUDGETED_DESCRIPTORS + survey->connects_by_tls;
+    const char *rule = og_format("give each frontend a maxconn, and make the global maxconn at "
+                                 "least %g times their sum",
+                                 (double)(each + 1) / BUDGETED_DESCRIPTORS);
     unsigned long descriptors = 0;
-    const char *danger = "HAProxy does not count wait descriptors, and crashes when they run over";
 
-    OG_EACH_CHILD(section, root) {
-        if (!is_frontend(section))
+    if (survey->has_conditions) {
+        og_warn(HAPROXY, "conditions or variables keep this check from judging maxconn: " DANGER,
+                rule);
+        return;
+    }
+    for (const struct haproxy_section *at = survey->last; at != NULL; at = at->earlier) {
+        if (!og_is(at->heading, "frontend") && !og_is(at->heading, "listen"))
             continue;
-        if (connection_limit(section) == 0) {
+        if (number_in(at->maxconn) == 0) {
             og_fail(HAPROXY,
-                    og_at(section, og_format("%s %s has no maxconn of its own: %s",
-                                             og_word(section, 0), og_word(section, 1), danger)),
-                    og_format("give each frontend a maxconn, and make the global maxconn at least "
-                              "%g times their sum",
-                              (double)(each + 1) / BUDGETED_DESCRIPTORS));
+                    og_format("%s %s has no maxconn of its own: " DANGER, og_word(at->heading, 0),
+                              og_word(at->heading, 1)),
+                    rule);
             return;
         }
-        descriptors += connection_limit(section) * (each + has_tls(section, "bind"));
+        descriptors += number_in(at->maxconn) * (each + at->accepts_tls);
     }
     unsigned long needed = (descriptors + BUDGETED_DESCRIPTORS - 1) / BUDGETED_DESCRIPTORS;
     const char *fix = og_format(
         "set \"maxconn %lu\" or more in the global section; ulimit-n does not help", needed);
     if (limit == 0)
-        og_warn(HAPROXY,
-                og_format("the global maxconn is left to the process's limits: %s", danger), fix);
+        og_warn(HAPROXY, "the global maxconn is left to the process's limits: " DANGER, fix);
     else if (limit < needed)
-        og_fail(
-            HAPROXY,
-            og_at(global_limit, og_format("maxconn %lu leaves too little room: %s", limit, danger)),
-            fix);
+        og_fail(HAPROXY, og_format("maxconn %lu leaves too little room: " DANGER, limit), fix);
 }
 
-static void count_listed(struct og_certificates *certificates, const char *base, const char *list)
+static const char *either(const struct og_statement *global, const char *name, const char *other)
 {
-    char *rest = og_read_file(list, NULL);
-
-    certificates->unread += rest == NULL;
-    for (char *line; (line = strsep(&rest, "\n")) != NULL;) {
-        line += strspn(line, " \t");
-        line[strcspn(line, " \t\r#")] = '\0';
-        if (line[0] != '\0')
-            og_count_certificates(certificates, og_resolve(base, line));
-    }
+    return og_value_of(global, og_find_statement(global, name) != NULL ? name : other);
 }
 
-static void check_certificates(const struct og_program *program, const struct og_directive *root)
+static void describe(struct og_program *program, const struct og_statement *global,
+                     const char *path)
 {
-    const char *base = og_setting(root->first_child, "crt-base");
-    struct og_certificates certificates = {0};
-
-    OG_EACH_CHILD(section, root) {
-        OG_EACH_CHILD(line, section) {
-            certificates.unread += og_is(line, "ssl-f-use");
-            for (size_t i = 1; og_is(line, "bind") && i + 1 < line->count; i++) {
-                if (og_equal(line->words[i], "crt"))
-                    og_count_certificates(&certificates, og_resolve(base, line->words[i + 1]));
-                else if (og_equal(line->words[i], "crt-list"))
-                    count_listed(&certificates, base, line->words[i + 1]);
-            }
-        }
-    }
-    og_check_certificates(program, &certificates);
-}
-
-static void check_late_variables(const struct og_directive *global)
-{
-    OG_EACH_CHILD(line, global) {
-        if ((og_is(line, "setenv") || og_is(line, "presetenv")) &&
-            og_equal(og_word(line, 1), "OPENSSL_CONF") &&
-            !og_equal(getenv("OPENSSL_CONF"), og_word(line, 2)))
-            og_warn(HAPROXY, og_at(line, "OpenSSL has read its configuration before this line"),
-                    "put OPENSSL_CONF in the environment that starts HAProxy");
-    }
-}
-
-static const char *either(const struct og_directive *global, const char *name, const char *other)
-{
-    return og_setting(global, og_child(global, name) != NULL ? name : other);
-}
-
-static void describe(struct og_program *program, const struct og_directive *global)
-{
-    const char *pid_file = og_setting(global, "pidfile");
+    const char *pid_file = og_value_of(global, "pidfile");
 
     program->haproxy_global = global;
-    program->is_async = og_child(global, "ssl-mode-async") != NULL;
-    program->chroot = og_setting(global, "chroot");
+    program->is_async = og_find_statement(global, "ssl-mode-async") != NULL;
+    program->chroot = og_value_of(global, "chroot");
+    OG_EACH_STATEMENT(line, global) {
+        program->loads_by_name |= og_is(line, "ssl-provider") && og_equal(og_word(line, 1), "gpu");
+    }
     if (program->user == NULL) {
         program->user = either(global, "user", "uid");
         program->group = either(global, "group", "gid");
@@ -160,48 +181,41 @@ static void describe(struct og_program *program, const struct og_directive *glob
             program->group = "0";
     }
     /* The distributions' units name this file on the command line. */
-    if (pid_file == NULL && og_same_file(global->file, "/etc/haproxy/haproxy.cfg"))
+    if (pid_file == NULL && og_same_file(path, "/etc/haproxy/haproxy.cfg"))
         pid_file = "/run/haproxy.pid";
     og_server_find_process(program, pid_file);
 }
 
 static bool is_accepted(const struct og_program *program, const char *const *paths)
 {
-    struct og_directive *command = og_directive_new(paths[0], 0);
-    struct stat status;
+    size_t count = 0;
 
-    og_directive_add_word(command, program->executable);
-    og_directive_add_word(command, "-c");
-    for (; *paths != NULL; paths++) {
-        bool is_folder = stat(*paths, &status) == 0 && S_ISDIR(status.st_mode);
-        if (!is_folder && !og_server_can_read(program, *paths))
-            return false;
-        og_directive_add_word(command, "-f");
-        og_directive_add_word(command, *paths);
+    while (paths[count] != NULL)
+        count++;
+    const char **arguments = og_scratch((2 * count + 3) * sizeof(*arguments));
+    arguments[0] = program->executable;
+    arguments[1] = "-c";
+    for (size_t i = 0; i < count; i++) {
+        arguments[2 * i + 2] = "-f";
+        arguments[2 * i + 3] = paths[i];
     }
-    og_directive_add_word(command, NULL);
-    struct og_outcome run = og_server_test(program, command->words);
-    if (run.status != 0)
-        og_server_rejects(program, run.errors[0] != '\0' ? run.errors : run.output);
-    return run.status == 0;
+    return og_server_test(program, arguments) != NULL;
 }
 
 void og_check_haproxy(struct og_program *program, const char *const *paths)
 {
+    struct haproxy_survey survey = {0};
+
     program->name = HAPROXY;
     if (og_server_identify(program, "-vv") == NULL || !is_accepted(program, paths))
         return;
-
-    const struct og_directive *root = og_haproxy_read(program->executable, paths);
-    const struct og_directive *global = root->first_child;
-    describe(program, global);
-    og_pass(HAPROXY, og_format("%s is valid; handshakes %s", paths[0],
-                               program->is_async ? "pause for the device" : "block their thread"));
-    check_certificates(program, root);
-    og_check_curves(program, og_child(global, "ssl-default-bind-curves"));
-    check_late_variables(global);
+    OG_EACH_STATEMENT(line, og_split_statements(read_all(paths), "\n")) {
+        survey_line(&survey, line);
+    }
+    describe(program, survey.global, paths[0]);
+    og_report_server(program, paths[0], survey.may_have_rsa);
     if (program->is_async)
-        check_descriptor_budget(root);
+        check_descriptor_budget(&survey);
     else
         og_warn(HAPROXY, "each thread waits for its signature, so the device saves little",
                 "add \"ssl-mode-async\" to the global section, and run this check again");

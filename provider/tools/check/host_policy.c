@@ -138,7 +138,7 @@ bool og_check_query(const struct og_program *program, const CONF *file, const ch
     if (query.section != NULL && is_fips_host())
         return fail(program, "default_properties takes programs on this host out of FIPS mode",
                     removal);
-    if (og_child(program->haproxy_global, "ssl-propquery") != NULL)
+    if (og_find_statement(program->haproxy_global, "ssl-propquery") != NULL)
         return true;
     if (has(&query, ",provider=gpu,") || has(&query, ",ossl.gpu=yes,") || has(&query, ",ossl.gpu,"))
         return fail(program,

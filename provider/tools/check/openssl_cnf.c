@@ -4,6 +4,7 @@
  */
 #include "tools/check/openssl_cnf.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +18,7 @@
 #include "tools/check/host_policy.h"
 #include "tools/check/scratch.h"
 
-struct file {
+struct cnf_file {
     struct og_program *program;
     const char *path;
     CONF *conf;
@@ -59,28 +60,28 @@ const char *og_find_module(void)
     return access(under_prefix, R_OK) == 0 ? under_prefix : NULL;
 }
 
-static bool fail(const struct file *file, const char *finding, const char *fix)
+static bool fail(const struct cnf_file *file, const char *finding, const char *fix)
 {
     return og_fail(OG_OPENSSL_CNF, og_format("%s: %s", file->path, finding), fix);
 }
 
-static void warn(const struct file *file, const char *finding, const char *fix)
+static void warn(const struct cnf_file *file, const char *finding, const char *fix)
 {
     og_warn(OG_OPENSSL_CNF, og_format("%s: %s", file->path, finding), fix);
 }
 
-static STACK_OF(CONF_VALUE) * lines_of(const struct file *file, const char *section)
+static STACK_OF(CONF_VALUE) * lines_of(const struct cnf_file *file, const char *section)
 {
     return og_cnf_lines(file->conf, section);
 }
 
-static const char *value_of(const struct file *file, const char *section, const char *name)
+static const char *value_of(const struct cnf_file *file, const char *section, const char *name)
 {
     return og_cnf_value(file->conf, section, name);
 }
 
 /* Of the sections for a provider, OpenSSL uses the first that activates it. */
-static const char *provider_section(const struct file *file, const char *init, const char *name)
+static const char *provider_section(const struct cnf_file *file, const char *init, const char *name)
 {
     const char *section;
 
@@ -90,7 +91,7 @@ static const char *provider_section(const struct file *file, const char *init, c
     return og_cnf_provider_section(file->conf, init, name, 0);
 }
 
-static const char *last_list(const struct file *file, const char *init)
+static const char *last_list(const struct cnf_file *file, const char *init)
 {
     int count = 0;
 
@@ -99,7 +100,7 @@ static const char *last_list(const struct file *file, const char *init)
     return count > 0 ? og_cnf_provider_list(file->conf, init, count - 1) : NULL;
 }
 
-static const char *any_section_with(const struct file *file, const char *name)
+static const char *any_section_with(const struct cnf_file *file, const char *name)
 {
     STACK_OF(OPENSSL_CSTRING) *sections = NCONF_get_section_names(file->conf);
     const char *found = NULL;
@@ -116,7 +117,7 @@ static const char *any_section_with(const struct file *file, const char *name)
 }
 
 /* An application's name in the default section that leads to the provider. */
-static const char *other_application(const struct file *file)
+static const char *other_application(const struct cnf_file *file)
 {
     STACK_OF(CONF_VALUE) *lines = lines_of(file, "default");
 
@@ -128,12 +129,12 @@ static const char *other_application(const struct file *file)
     return NULL;
 }
 
-static const char *link_fix(const struct file *file, const char *list)
+static const char *link_fix(const struct cnf_file *file, const char *list)
 {
     return og_format("add \"providers.gpu = %s\" at the end of [%s]", list, file->init);
 }
 
-static bool explain_absence(const struct file *file)
+static bool explain_absence(const struct cnf_file *file)
 {
     const char *application = other_application(file);
     const char *misplaced = any_section_with(file, "openssl_conf");
@@ -164,9 +165,10 @@ static bool explain_absence(const struct file *file)
             file, og_format("there is no section [%s]", file->providers),
             og_format("add it, or correct the name after \"providers =\" in [%s]", file->init));
     if (unreached == NULL)
-        return fail(file, "the gpu provider is not mentioned",
-                    "include gpu.cnf as ossl-gpu-provider(7) shows, or name the program's own file "
-                    "with --openssl-cnf");
+        return fail(
+            file, "the gpu provider is not mentioned",
+            "use \"ossl-gpu enable UNIT\" or \"ossl-gpu run -- COMMAND\", or include gpu.cnf "
+            "as ossl-gpu-provider(7) shows");
     const char *fix = file->init == NULL
                           ? "add \"openssl_conf = openssl_init\" above the first section"
                           : link_fix(file, unreached);
@@ -174,7 +176,7 @@ static bool explain_absence(const struct file *file)
                 fix);
 }
 
-static bool is_activated(const struct file *file, const char *provider, const char *section)
+static bool is_activated(const struct cnf_file *file, const char *provider, const char *section)
 {
     static const char *const yes[] = {"1", "yes", "true", "on"};
     const char *value = value_of(file, section, "activate");
@@ -195,7 +197,25 @@ static bool is_activated(const struct file *file, const char *provider, const ch
     return true;
 }
 
-static bool read_section(const struct file *file, const char *section)
+static const char *variable_for(const char *setting)
+{
+    char *variable = og_format("OSSL_GPU_%s", setting);
+
+    for (char *at = variable; *at != '\0'; at++)
+        *at = (char)toupper((unsigned char)*at);
+    return variable;
+}
+
+static void note_assignment(struct og_program *program, const char *setting, const char *value)
+{
+    struct og_assignment *latest = og_scratch(sizeof(*latest));
+
+    *latest =
+        (struct og_assignment){variable_for(setting), og_format("%s", value), program->assignments};
+    program->assignments = latest;
+}
+
+static bool read_section(const struct cnf_file *file, const char *section)
 {
     STACK_OF(CONF_VALUE) *lines = lines_of(file, section);
     char error[OG_SETTING_ERROR_BYTES];
@@ -203,8 +223,11 @@ static bool read_section(const struct file *file, const char *section)
 
     for (int i = 0; i < sk_CONF_VALUE_num(lines); i++) {
         const CONF_VALUE *line = sk_CONF_VALUE_value(lines, i);
-        if (!og_cnf_is_openssls(line->name) &&
-            !og_settings_set(&file->program->settings, line->name, line->value, error))
+        if (og_cnf_is_openssls(line->name))
+            continue;
+        if (og_settings_set(&file->program->settings, line->name, line->value, error))
+            note_assignment(file->program, line->name, line->value);
+        else
             good = fail(file, og_format("the provider loads, but stays inactive: %s", error),
                         og_format("correct or remove that line in [%s]", section));
     }
@@ -212,7 +235,7 @@ static bool read_section(const struct file *file, const char *section)
 }
 
 /* As the provider does, from each section that is named for it, and once from each. */
-static bool read_settings(const struct file *file)
+static bool read_settings(const struct cnf_file *file)
 {
     const char *section, *previous = NULL;
     bool good = true;
@@ -223,7 +246,7 @@ static bool read_settings(const struct file *file)
     return good;
 }
 
-static bool is_for_gpu(const struct file *file, const char *section)
+static bool is_for_gpu(const struct cnf_file *file, const char *section)
 {
     STACK_OF(CONF_VALUE) *starts = lines_of(file, "default");
     const char *found;
@@ -238,7 +261,7 @@ static bool is_for_gpu(const struct file *file, const char *section)
 }
 
 /* "socket" and "backend" may well be meant for something else. */
-static void find_stray_settings(const struct file *file, const char *right_section)
+static void find_stray_settings(const struct cnf_file *file, const char *right_section)
 {
     static const char *const names[] = {"offload", "service_user", "autostart", "wait_fd"};
     STACK_OF(OPENSSL_CSTRING) *sections = NCONF_get_section_names(file->conf);
@@ -253,7 +276,7 @@ static void find_stray_settings(const struct file *file, const char *right_secti
     sk_OPENSSL_CSTRING_free(sections);
 }
 
-static bool has_module(const struct file *file, const char *section)
+static bool has_module(const struct cnf_file *file, const char *section)
 {
     const char *setting = value_of(file, section, "module");
     const char *path = og_resolve(og_module_folder(), setting != NULL ? setting : "gpu.so");
@@ -265,14 +288,14 @@ static bool has_module(const struct file *file, const char *section)
     if (access(path, R_OK) != 0)
         return fail(file, og_format("there is no module %s, so programs start without it", path),
                     fix);
-    if (file->program->name != NULL && getenv("OPENSSL_MODULES") != NULL &&
-        (setting == NULL || setting[0] != '/'))
+    if (file->program->name != NULL && !file->program->is_loaded &&
+        getenv("OPENSSL_MODULES") != NULL && (setting == NULL || setting[0] != '/'))
         warn(file, "the module is found only through OPENSSL_MODULES, which a service may lack",
              fix);
     return true;
 }
 
-static bool has_default_provider(const struct file *file)
+static bool has_default_provider(const struct cnf_file *file)
 {
     const char *section = provider_section(file, file->init, "default");
 
@@ -284,16 +307,7 @@ static bool has_default_provider(const struct file *file)
                           file->providers));
 }
 
-static bool is_loaded_by_haproxy(const struct og_program *program)
-{
-    OG_EACH_CHILD(line, program->haproxy_global) {
-        if (og_is(line, "ssl-provider") && og_equal(og_word(line, 1), "gpu"))
-            return true;
-    }
-    return false;
-}
-
-static bool judge(struct file *file)
+static enum og_cnf_verdict judge(struct cnf_file *file)
 {
     const struct og_program *program = file->program;
 
@@ -301,21 +315,30 @@ static bool judge(struct file *file)
         file->init = value_of(file, "default", program->application);
     if (file->init == NULL)
         file->init = value_of(file, "default", "openssl_conf");
+    if (program->is_loaded && provider_section(file, file->init, "gpu") == NULL &&
+        other_application(file) != NULL) {
+        file->program->application = og_format("%s", other_application(file));
+        file->init = value_of(file, "default", program->application);
+    }
     file->providers = last_list(file, file->init);
 
     const char *section = provider_section(file, file->init, "gpu");
-    if (is_loaded_by_haproxy(program) && value_of(file, section, "activate") == NULL) {
+    if (program->loads_by_name && value_of(file, section, "activate") == NULL) {
         file->program->settings.offload_was_requested = true;
-        return read_settings(file);
+        return read_settings(file) ? OG_CNF_RIGHT : OG_CNF_WRONG;
     }
+    if (program->is_loaded && section == NULL)
+        return OG_CNF_NOT_THE_SOURCE;
     if (section == NULL && program->openssl_cnf_is_implied && program->name == NULL &&
         any_section_with(file, "gpu") == NULL) {
         warn(file, "the gpu provider is not mentioned, so only programs that ask for it use it",
              "name a program's own file with --openssl-cnf; see ossl-gpu-provider(7)");
-        return false;
+        return OG_CNF_WRONG;
     }
-    if (section == NULL)
-        return explain_absence(file);
+    if (section == NULL) {
+        explain_absence(file);
+        return OG_CNF_WRONG;
+    }
     bool good = is_activated(file, "gpu", section);
     good &= lines_of(file, section) != NULL && has_module(file, section);
     good &= read_settings(file);
@@ -323,16 +346,17 @@ static bool judge(struct file *file)
     good &= og_check_query(program, file->conf, file->init, section);
     find_stray_settings(file, section);
     og_check_system_file(program, file->conf);
-    return good;
+    return good ? OG_CNF_RIGHT : OG_CNF_WRONG;
 }
 
-static bool parse(struct file *file)
+static bool parse(struct cnf_file *file)
 {
     char *text = NULL;
     long line = 0;
 
-    /* A system need not have the file. */
-    if (file->program->openssl_cnf_is_implied && access(file->path, F_OK) != 0)
+    /* A system need not have the file, and a process's may be gone by now. */
+    if ((file->program->openssl_cnf_is_implied || file->program->is_loaded) &&
+        access(file->path, F_OK) != 0)
         return NCONF_load(file->conf, "/dev/null", NULL) > 0;
     const char *problem = og_read_configuration(file->path, &text);
     if (problem != NULL)
@@ -355,11 +379,48 @@ static bool parse(struct file *file)
     return true;
 }
 
-bool og_check_openssl_cnf(struct og_program *program)
+enum og_cnf_verdict og_check_openssl_cnf(struct og_program *program)
 {
-    struct file file = {.program = program, .path = program->openssl_cnf, .conf = NCONF_new(NULL)};
-    bool good = file.conf != NULL && parse(&file) && judge(&file);
+    struct cnf_file file = {
+        .program = program, .path = program->openssl_cnf, .conf = NCONF_new(NULL)};
+    enum og_cnf_verdict verdict = file.conf != NULL && parse(&file) ? judge(&file) : OG_CNF_WRONG;
 
     NCONF_free(file.conf);
-    return good;
+    return verdict;
+}
+
+void og_choose_openssl_cnf(struct og_program *program, const char *named, const char *folder)
+{
+    const char *variable = getenv("OPENSSL_CONF");
+    const bool is_off = og_equal(variable, "") || og_equal(variable, "/dev/null");
+    const char *usual = is_off ? "/dev/null" : variable != NULL ? variable : og_system_file();
+
+    program->openssl_cnf_is_implied = named == NULL && (variable == NULL || is_off);
+    program->openssl_cnf = og_resolve(folder, named != NULL ? named : usual);
+}
+
+bool og_check_settings(struct og_program *program)
+{
+    struct og_settings *settings = &program->settings;
+    char error[OG_SETTING_ERROR_BYTES];
+
+    if (!og_settings_read_environment(settings, error))
+        return og_fail("settings", og_format("the provider loads, but stays inactive: %s", error),
+                       "correct or unset that variable");
+    for (const char *const *name = og_setting_names; *name != NULL; name++) {
+        const char *value = getenv(variable_for(*name));
+        if (value != NULL && value[0] != '\0')
+            note_assignment(program, *name, value);
+    }
+    if (settings->offload == OG_OFFLOAD_NEVER)
+        og_fail("settings", "offload is \"never\"",
+                "remove \"offload = never\" from openssl.cnf, unset OSSL_GPU_OFFLOAD, and restart "
+                "the program");
+    if (settings->shared_wait_fd && program->is_async)
+        og_fail(
+            "settings",
+            og_format("wait_fd is \"shared\", but %s needs one for each connection, and may crash",
+                      program->name),
+            "remove \"wait_fd = shared\" from openssl.cnf, and unset OSSL_GPU_WAIT_FD");
+    return true;
 }

@@ -2,12 +2,26 @@
 #ifndef OG_TOOLS_CHECK_OPENSSL_CNF_H
 #define OG_TOOLS_CHECK_OPENSSL_CNF_H
 
+#include "base/must_use.h"
 #include "tools/check/program.h"
 
 #define OG_OPENSSL_CNF "openssl.cnf"
 
-/* Whether the file, as written, gives RSA to the provider. Reads the settings in it. */
-bool og_check_openssl_cnf(struct og_program *program);
+enum og_cnf_verdict {
+    OG_CNF_WRONG,
+    OG_CNF_NOT_THE_SOURCE, /* a process has the provider, but not from this file */
+    OG_CNF_RIGHT,          /* as written, it gives RSA to the provider */
+};
+
+/* The file that is `named`, or else the one that OpenSSL would read. `folder` is as og_resolve's.
+ */
+void og_choose_openssl_cnf(struct og_program *program, const char *named, const char *folder);
+
+/* Reads the file, with its settings, and loads nothing that it names. */
+OG_MUST_USE enum og_cnf_verdict og_check_openssl_cnf(struct og_program *program);
+
+/* Adds the environment's settings. False if those leave the provider inactive. */
+OG_MUST_USE bool og_check_settings(struct og_program *program);
 
 /* Empties OpenSSL's error queue, and returns the text of its first error, or "". */
 const char *og_openssl_error(void);

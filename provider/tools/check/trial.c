@@ -18,8 +18,8 @@
 #include <openssl/x509.h>
 
 #include "protocol/names.h"
+#include "tools/check/imitation.h"
 #include "tools/check/openssl_cnf.h"
-#include "tools/check/process.h"
 #include "tools/check/scratch.h"
 
 enum {
@@ -31,13 +31,13 @@ enum {
 static const unsigned char message[] = "ossl-gpu check";
 
 /* The child's state. It ends by _exit, and frees nothing. */
-struct child {
+struct trial_child {
     struct og_trial *trial; /* shared with the parent */
     OSSL_LIB_CTX *library;  /* the program's; the default context has the default provider alone */
     OSSL_PROVIDER *gpu;
 };
 
-static _Noreturn void finish(const struct child *child, enum og_trial_outcome outcome,
+static _Noreturn void finish(const struct trial_child *child, enum og_trial_outcome outcome,
                              const char *detail)
 {
     child->trial->outcome = outcome;
@@ -45,15 +45,16 @@ static _Noreturn void finish(const struct child *child, enum og_trial_outcome ou
     _exit(EXIT_SUCCESS);
 }
 
-static void follow_haproxy(const struct child *child, const struct og_directive *global)
+static void follow_haproxy(const struct trial_child *child, const struct og_statement *global)
 {
-    OG_EACH_CHILD(line, global) {
+    OG_EACH_STATEMENT(line, global) {
         const char *value = og_word(line, 1);
         if ((og_is(line, "ssl-provider-path") &&
              !OSSL_PROVIDER_set_default_search_path(child->library, value)) ||
             (og_is(line, "ssl-provider") && OSSL_PROVIDER_load(child->library, value) == NULL) ||
             (og_is(line, "ssl-propquery") && !EVP_set_default_properties(child->library, value)))
-            finish(child, OG_TRIAL_CONFIGURATION_REFUSED, og_at(line, og_openssl_error()));
+            finish(child, OG_TRIAL_CONFIGURATION_REFUSED,
+                   og_format("%s: %s", og_word(line, 0), og_openssl_error()));
     }
 }
 
@@ -64,7 +65,7 @@ static int note_gpu(OSSL_PROVIDER *provider, void *found)
     return 1;
 }
 
-static void load(struct child *child, const struct og_program *program, const char *module)
+static void load(struct trial_child *child, const struct og_program *program, const char *module)
 {
     const char *path = program->openssl_cnf;
 
@@ -89,7 +90,7 @@ static void load(struct child *child, const struct og_program *program, const ch
            opens ? "it is no provider, or belongs to another OpenSSL" : dlerror());
 }
 
-static void require_active(const struct child *child)
+static void require_active(const struct trial_child *child)
 {
     const char *why_not = "";
     int status = 0;
@@ -106,14 +107,14 @@ static bool is_number(const char *text)
     return text[0] != '\0' && text[strspn(text, "0123456789")] == '\0';
 }
 
-static void require(const struct child *child, bool done, const char *what, const char *name)
+static void require(const struct trial_child *child, bool done, const char *what, const char *name)
 {
     if (!done)
         finish(child, OG_TRIAL_NO_SUCH_IDENTITY,
                og_format("%s %s: %s", what, name, errno != 0 ? strerror(errno) : "there is none"));
 }
 
-static void change_groups(const struct child *child, const struct og_program *program,
+static void change_groups(const struct trial_child *child, const struct og_program *program,
                           const struct passwd *account)
 {
     const char *name = program->group;
@@ -133,7 +134,7 @@ static void change_groups(const struct child *child, const struct og_program *pr
 }
 
 /* As servers do, it forks first. */
-static void become_worker(const struct child *child, const struct og_program *program)
+static void become_worker(const struct trial_child *child, const struct og_program *program)
 {
     const char *name = program->user != NULL ? program->user : "0";
     pid_t worker = fork();
@@ -148,12 +149,11 @@ static void become_worker(const struct child *child, const struct og_program *pr
     uid_t id = account != NULL ? account->pw_uid : strtoul(name, NULL, 10);
     change_groups(child, program, account);
     if (program->chroot != NULL)
-        require(child, chroot(og_chroot_as_mounted(program)) == 0 && chdir("/") == 0, "chroot",
-                program->chroot);
+        require(child, chroot(program->chroot) == 0 && chdir("/") == 0, "chroot", program->chroot);
     require(child, setuid(id) == 0, "user", name);
 }
 
-static bool has_counted(const struct child *child, const char *name)
+static bool has_counted(const struct trial_child *child, const char *name)
 {
     uint64_t count = 0;
     OSSL_PARAM params[] = {OSSL_PARAM_uint64(name, &count), OSSL_PARAM_END};
@@ -162,7 +162,7 @@ static bool has_counted(const struct child *child, const char *name)
 }
 
 /* The key is decoded in the program's context, as one from a file would be. */
-static void sign(const struct child *child, EVP_PKEY *original)
+static void sign(const struct trial_child *child, EVP_PKEY *original)
 {
     unsigned char signature[KEY_BITS / 8];
     size_t length = sizeof(signature);
@@ -183,33 +183,64 @@ static void sign(const struct child *child, EVP_PKEY *original)
         finish(child, OG_TRIAL_WRONG_SIGNATURE, "");
 }
 
-static _Noreturn void attempt(struct child *child, const struct og_program *program,
-                              const struct og_trial_plan *plan)
+/* The last assignment wins, and is the first in the list. */
+static void set_variables(const struct og_program *program, const struct og_trial_plan *plan)
 {
-    EVP_PKEY *key = EVP_PKEY_Q_keygen(NULL, NULL, "RSA", (size_t)KEY_BITS);
-
-    alarm(PATIENCE_S);
-    /* The provider prints what the check reports in its own way. */
-    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+    for (char **each = environ; *each != NULL;) {
+        bool is_setting = og_starts_with(*each, "OSSL_GPU_") &&
+                          !og_starts_with(*each, "OSSL_GPU_SYSTEM_CONF=") &&
+                          strchr(*each, '=') != NULL;
+        if (is_setting)
+            unsetenv(og_format("%.*s", (int)strcspn(*each, "="), *each));
+        each = is_setting ? environ : each + 1;
+    }
+    for (const struct og_assignment *each = program->assignments; each != NULL;
+         each = each->earlier)
+        setenv(each->variable, each->value, 0);
     setenv("OPENSSL_CONF", plan->module != NULL ? "/dev/null" : program->openssl_cnf, 1);
     setenv("OSSL_GPU_OFFLOAD", plan->offloads ? "always" : "never", 1);
     setenv("OSSL_GPU_AUTOSTART", plan->may_start_service ? "yes" : "no", 1);
-    setenv("OSSL_GPU_SOCKET", program->settings.socket, 1);
     setenv("OSSL_GPU_SERVICE_USER", program->settings.service_user, 1);
-    setenv("OSSL_GPU_BACKEND", program->settings.backend, 1);
+    if (plan->module_folder != NULL)
+        setenv("OPENSSL_MODULES", plan->module_folder, 1);
+    if (plan->process != NULL)
+        setenv("XDG_RUNTIME_DIR", plan->runtime_folder != NULL ? plan->runtime_folder : "", 1);
+}
+
+/* The module is opened first, because the process's files are not to be trusted. */
+static void imitate(const struct trial_child *child, const struct og_trial_plan *plan)
+{
+    if (dlopen(og_resolve(og_folder_of(plan->module), "gpu.so"), RTLD_NOW) == NULL)
+        finish(child, OG_TRIAL_NOT_LOADED, dlerror());
+    const char *obstacle = og_imitate_process(plan->process);
+    if (obstacle != NULL)
+        finish(child, OG_TRIAL_NO_SUCH_IDENTITY, og_format("%s: %s", obstacle, strerror(errno)));
+}
+
+static _Noreturn void attempt(struct trial_child *child, const struct og_program *program,
+                              const struct og_trial_plan *plan, EVP_PKEY *key)
+{
+    alarm(PATIENCE_S);
+    /* The provider prints what the check reports in its own way. */
+    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+    set_variables(program, plan);
     child->library = OSSL_LIB_CTX_new();
     if (key == NULL || child->library == NULL)
         finish(child, OG_TRIAL_BROKE, og_openssl_error());
 
+    if (plan->process != NULL)
+        imitate(child, plan);
     load(child, program, plan->module);
     if (EVP_default_properties_is_fips_enabled(child->library) ||
         OSSL_PROVIDER_available(child->library, "fips"))
         finish(child, OG_TRIAL_FIPS, "");
     require_active(child);
-    if (geteuid() == 0 && (program->user != NULL || program->chroot != NULL))
+    if (plan->becomes_worker)
         become_worker(child, program);
     ERR_clear_error();
     sign(child, key);
+    if (plan->process != NULL)
+        og_observe(&program->settings, plan->family, &child->trial->observation);
     if (has_counted(child, "device_rsa_private_ops"))
         finish(child, OG_TRIAL_ON_DEVICE, "");
     for (int reason = 0; reason < OG_CPU_REASONS; reason++) {
@@ -222,17 +253,20 @@ static _Noreturn void attempt(struct child *child, const struct og_program *prog
 
 struct og_trial og_run_trial(const struct og_program *program, const struct og_trial_plan *plan)
 {
+    static EVP_PKEY *key;
     struct og_trial result = {.detail = "the process crashed, or did not finish in four minutes"};
     struct og_trial *shared =
         mmap(NULL, sizeof(result), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t pid = -1;
 
+    if (key == NULL)
+        key = EVP_PKEY_Q_keygen(NULL, NULL, "RSA", (size_t)KEY_BITS);
     if (shared != MAP_FAILED) {
         *shared = result;
         pid = fork();
     }
     if (pid == 0)
-        attempt(&(struct child){.trial = shared}, program, plan);
+        attempt(&(struct trial_child){.trial = shared}, program, plan, key);
     if (pid > 0 && waitpid(pid, NULL, 0) == pid)
         result = *shared;
     else

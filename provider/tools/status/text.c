@@ -39,8 +39,10 @@ int og_print_plain(FILE *out, const char *text)
 
     while (*text != '\0') {
         unsigned long character = take_character(&text);
-        /* The no-break space comes with text pasted from a web page, and looks like a space. */
-        if (is_control(character) || character == NO_BREAK_SPACE) {
+        /* It comes with text pasted from a web page, and looks like a space. */
+        if (character == NO_BREAK_SPACE) {
+            width += fprintf(out, "<no-break space>");
+        } else if (is_control(character)) {
             width += fprintf(out, "\\x%02lx", character);
         } else {
             put_character(out, character);

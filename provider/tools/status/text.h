@@ -6,7 +6,7 @@
 
 /* The output is UTF-8 whatever the text. A byte that is no part of UTF-8 counts as Latin-1. */
 
-/* Without quotes. Control characters, and the no-break space, become \xNN. Returns the width. */
+/* Without quotes. Control characters become \xNN. Returns the width. */
 int og_print_plain(FILE *out, const char *text);
 /* These two add the quotes. The second is for Prometheus, where control characters are spaces. */
 void og_print_json_string(FILE *out, const char *text);

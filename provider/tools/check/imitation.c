@@ -1,0 +1,121 @@
+#include "tools/check/imitation.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/securebits.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "tools/check/scratch.h"
+#include "tools/status/text.h"
+
+static bool has_same_ids(const struct og_running_process *a, const struct og_running_process *b)
+{
+    return a->user == b->user && a->group == b->group && og_equal(a->groups, b->groups);
+}
+
+bool og_processes_are_alike(const struct og_running_process *a, const struct og_running_process *b)
+{
+    static const char *const places[] = {"root", "ns/mnt", "ns/net", "ns/user"};
+    bool alike = has_same_ids(a, b);
+
+    for (size_t i = 0; alike && i < sizeof(places) / sizeof(places[0]); i++)
+        alike = og_processes_share(a->pid, b->pid, places[i]);
+    return alike;
+}
+
+static int open_in_proc(pid_t pid, const char *name, int flags)
+{
+    return open(og_format("/proc/%d/%s", (int)pid, name), flags | O_CLOEXEC);
+}
+
+/* The capabilities stay, because a user namespace may have to be entered next. */
+static bool take_ids(const struct og_running_process *process)
+{
+    gid_t *groups = og_scratch(strlen(process->groups) * sizeof(*groups));
+    size_t count = 0;
+
+    for (char *at = (char *)process->groups; *(at += strspn(at, " ")) != '\0';)
+        groups[count++] = strtoul(at, &at, 10);
+    return prctl(PR_SET_SECUREBITS, (unsigned long)SECBIT_NO_SETUID_FIXUP) == 0 &&
+           setgroups(count, groups) == 0 &&
+           setresgid(process->group, process->group, process->group) == 0 &&
+           setresuid(process->user, process->user, process->user) == 0;
+}
+
+static bool keep_capabilities(uint64_t kept)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct halves[_LINUX_CAPABILITY_U32S_3] = {0};
+
+    if (syscall(SYS_capget, &header, halves) != 0)
+        return false;
+    for (size_t i = 0; i < _LINUX_CAPABILITY_U32S_3; i++, kept >>= 32)
+        halves[i].effective = halves[i].permitted &= (uint32_t)kept;
+    return syscall(SYS_capset, &header, halves) == 0;
+}
+
+/* Everything is opened first, because /proc may be another one afterwards. */
+const char *og_imitate_process(const struct og_running_process *process)
+{
+    const pid_t pid = process->pid;
+    const struct og_running_process *self = og_inspect_process(getpid());
+    const bool shares_network = og_processes_share(pid, getpid(), "ns/net");
+    const bool shares_mounts = og_processes_share(pid, getpid(), "ns/mnt");
+    const bool shares_users = og_processes_share(pid, getpid(), "ns/user");
+    const bool shares_root = shares_mounts && og_processes_share(pid, getpid(), "root");
+    const int network = open_in_proc(pid, "ns/net", O_RDONLY);
+    const int mounts = open_in_proc(pid, "ns/mnt", O_RDONLY);
+    const int users = open_in_proc(pid, "ns/user", O_RDONLY);
+    const int root = open_in_proc(pid, "root", O_PATH);
+    const int folder = open_in_proc(pid, "cwd", O_PATH);
+    const char *limits = og_read_process_file(pid, "limits", NULL);
+    const char *size_limit = limits != NULL ? strstr(limits, "Max file size") : NULL;
+    char *end = NULL;
+    const rlim_t size =
+        size_limit != NULL ? strtoull(size_limit + strlen("Max file size"), &end, 10) : 0;
+
+    if (end != NULL && end > size_limit + strlen("Max file size"))
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){size, size});
+    if (!shares_network && setns(network, CLONE_NEWNET) != 0)
+        return "network namespace";
+    if (!shares_mounts && setns(mounts, CLONE_NEWNS) != 0)
+        return "mount namespace";
+    if (!shares_root && (fchdir(root) != 0 || chroot(".") != 0))
+        return "root folder";
+    if (fchdir(folder) != 0 && chdir("/") != 0)
+        return "working folder";
+    if (self == NULL || (!has_same_ids(self, process) && !take_ids(process)))
+        return "user and groups";
+    if (!shares_users && setns(users, CLONE_NEWUSER) != 0)
+        return "user namespace";
+    return keep_capabilities(process->capabilities) ? NULL : "capabilities";
+}
+
+struct og_visit og_visit_mounts(pid_t pid)
+{
+    struct og_visit visit = {-1, -1, -1};
+
+    if (og_processes_share(pid, getpid(), "ns/mnt"))
+        return visit;
+    int theirs = open_in_proc(pid, "ns/mnt", O_RDONLY);
+    visit = (struct og_visit){open_in_proc(getpid(), "ns/mnt", O_RDONLY),
+                              open_in_proc(getpid(), "root", O_PATH),
+                              open_in_proc(getpid(), "cwd", O_PATH)};
+    if (visit.mounts < 0 || visit.root < 0 || setns(theirs, CLONE_NEWNS) != 0)
+        visit.mounts = -1;
+    return visit;
+}
+
+void og_end_visit(const struct og_visit *visit)
+{
+    if (visit->mounts >= 0 && (setns(visit->mounts, CLONE_NEWNS) != 0 || fchdir(visit->root) != 0 ||
+                               chroot(".") != 0 || fchdir(visit->folder) != 0))
+        exit(og_complain("cannot return from the process's mount namespace", EXIT_FAILURE));
+}

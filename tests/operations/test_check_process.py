@@ -1,0 +1,204 @@
+"""ossl-gpu check --pid, on real processes. The check itself gets none of their settings."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from contextlib import ExitStack
+
+import pytest
+from operations import GOOD_CNF, WORKER_GROUP, Report, as_root, attempt, edited, installed, run
+from programs import BUILD, clean_environment, running_service, wait_for
+
+# Loads openssl.cnf, changes as its arguments say, and then signs once for each line of input.
+SIGNER = r"""
+#include <grp.h>
+#include <openssl/pem.h>
+#include <string.h>
+#include <unistd.h>
+int main(int count, char **words)
+{
+    unsigned char signature[512], digest[32] = {0};
+    unsigned length = 0;
+    EVP_PKEY *key = PEM_read_PrivateKey(fopen(words[1], "r"), NULL, NULL, NULL);
+    for (int i = 2; i < count; i += 2) {
+        int id = atoi(words[i + 1]);
+        if ((!strcmp(words[i], "chroot") && chroot(words[i + 1])) ||
+            (!strcmp(words[i], "group") && (setgroups(0, NULL) || setgid(id))) ||
+            (!strcmp(words[i], "user") && setuid(id)))
+            return 1;
+    }
+    while (puts("ready") >= 0 && fflush(stdout) == 0 && getchar() != EOF) {
+#ifdef DIRECT
+        RSA_sign(NID_sha256, digest, 32, signature, &length, EVP_PKEY_get1_RSA(key));
+#else
+        EVP_MD_CTX *context = EVP_MD_CTX_new();
+        EVP_SignInit(context, EVP_sha256());
+        EVP_SignFinal(context, signature, &length, key);
+#endif
+    }
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def signers(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("signers")
+    (folder / "signer.c").write_text(SIGNER)
+    for name, options in [("evp", []), ("direct", ["-DDIRECT"]), ("static", ["-Wl,-Bstatic"])]:
+        run("cc", "-w", "signer.c", "-o", name, *options, "-lcrypto", "-Wl,-Bdynamic", cwd=folder)
+    return folder
+
+
+class Signer:
+    def __init__(self, process):
+        self.process = process
+        assert process.stdout.readline() == b"ready\n"
+
+    def sign(self):
+        self.process.stdin.write(b"\n")
+        assert self.process.stdout.readline() == b"ready\n"
+
+    def attempt(self, *options):
+        return attempt(BUILD / "ossl-gpu", "check", "--pid", str(self.process.pid), *options)
+
+    def check(self, *options):
+        return Report(self.attempt(*options))
+
+
+@pytest.fixture
+def start(signers, certificates, service, tmp_path):
+    def start_signer(*changes, program="evp", launcher=(), cnf=GOOD_CNF, key=None, **variables):
+        (tmp_path / "openssl.cnf").write_text(cnf)
+        usual = {"OSSL_GPU_SOCKET": service.socket, "OSSL_GPU_OFFLOAD": "always"}
+        usual |= {"OPENSSL_CONF": tmp_path / "openssl.cnf", "OSSL_GPU_AUTOSTART": "no"}
+        command = [*launcher, signers / program, key or certificates / "rsa.pem", *changes]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        environment = clean_environment(**usual | variables)
+        process = subprocess.Popen(map(str, command), env=environment, cwd=tmp_path, **pipes)
+        return Signer(processes.enter_context(process))
+
+    with ExitStack() as processes:
+        yield start_signer
+
+
+def test_a_process_that_offloads_passes_and_the_service_has_seen_it(start, service):
+    signer = start(OPENSSL_CONF="openssl.cnf")
+    with service.doing(private=1):
+        report = signer.check("--strict")
+    report.expect_offload()
+    assert report.has("ok", "has not seen it yet")
+    signer.sign()
+    signer.sign()
+    assert signer.check().has("ok", "the device has done 2 of its private operations")
+    status = run(BUILD / "ossl-gpu", "status", "--clients", "--json", "--socket", service.socket)
+    (row,) = [row for row in json.loads(status)["client_list"] if row["pid"] == signer.process.pid]
+    assert (row["uid"], row["program"], row["rsa_private_ops"]) == (os.geteuid(), "evp", 2)
+
+
+WITH_GROUP = ["group", WORKER_GROUP, "user", 1]
+PLACES = {
+    "never": ({"OSSL_GPU_OFFLOAD": "never"}, [], '"never"', "OSSL_GPU_OFFLOAD"),
+    "bad-variable": ({"OSSL_GPU_WAIT_FD": "all"}, [], "inactive", "correct"),
+    "no-provider": ({"OPENSSL_CONF": os.devnull}, [], "has not loaded gpu.so", "ossl-gpu "),
+    "other-socket": ({"OSSL_GPU_SOCKET": "gone"}, [], "no_service", "socket setting"),
+    "direct": ({"program": "direct"}, [], "RSA_sign", "EVP"),
+    "static": ({"program": "static"}, [], "own copy of OpenSSL", "system's OpenSSL"),
+    "small-files": ({"launcher": ["prlimit", "--fsize=4096"]}, [], "no_resources", "file size"),
+    "root:group": ({}, ["group", 1, "user", 1], "as user daemon", '"--group 1"'),
+    "root:network": ({"launcher": ["unshare", "--net"]}, [], "no_service", "a path"),
+    "root:users": ({"launcher": ["unshare", "--user"]}, [], "untrusted_service", "user namespace"),
+}
+
+
+@pytest.mark.parametrize("name", PLACES)
+def test_a_process_that_really_stays_on_the_cpu_fails_with_the_cause(start, service, name):
+    how, changes, finding, fix = PLACES[name]
+    if name.startswith("root:") and attempt("unshare", "--net", "--user", "true").returncode:
+        pytest.skip("cannot make namespaces")
+    if name.startswith("root:") and os.geteuid() != 0:
+        pytest.skip("only root can take another's place")
+    signer = start(*changes, **how)
+    with service.doing(private=0):
+        signer.sign()
+    signer.check().expect_only("FAIL", finding, fix)
+
+
+@as_root
+def test_the_advice_for_a_chroot_in_another_network_namespace_works(start, tmp_path_factory):
+    sockets, root = tmp_path_factory.mktemp("s"), tmp_path_factory.mktemp("root")
+    socket, inside = sockets / "socket", f"{root}{sockets}"
+    script = f'mkdir -p {inside} && mount --bind {sockets} {inside} && exec "$@"'
+    with running_service(socket=str(socket)) as own:
+        how = {"launcher": ["unshare", "--net"], "OSSL_GPU_SOCKET": socket}
+        report = start("chroot", root, **how).check()
+        report.expect_only("FAIL", "no_service", f"bind-mount {sockets} at {inside}")
+        how["launcher"] += ["--mount", "sh", "-c", script, "sh"]
+        signer = start("chroot", root, **how)
+        signer.check().expect_offload()
+        with own.doing(private=1):
+            signer.sign()
+
+
+@as_root
+def test_a_process_of_an_admitted_group_passes(start):
+    start(*WITH_GROUP).check().expect_offload()
+
+
+def test_a_key_that_the_device_cannot_take_is_found_by_what_the_service_saw(start, tmp_path):
+    key = tmp_path / "key.pem"
+    as_der = ["-traditional", "-outform", "DER"]
+    run("openssl", "genrsa", "-out", key, "2048")
+    inconsistent = bytearray(subprocess.check_output(["openssl", "rsa", "-in", key, *as_der]))
+    inconsistent[-1] ^= 1
+    subprocess.run(["openssl", "rsa", "-inform", "DER", "-out", key], input=inconsistent, check=True)
+    signer = start(key=key)
+    wait_for(lambda: signer.sign() or signer.check().status, "the client's report")
+    signer.check().expect_only("FAIL", "key_refused", "genrsa")
+
+
+def test_no_module_that_a_process_names_is_loaded(start, tmp_path):
+    mark = tmp_path / "loaded"
+    source = f'__attribute__((constructor)) void f(void) {{ creat("{mark}", 0600); }}'
+    (tmp_path / "mark.c").write_text(source)
+    run("cc", "-w", "-shared", "-fPIC", "mark.c", "-o", "mark.so", cwd=tmp_path)
+    section = f"[gpu_providers]\nmark = mark\n[mark]\nactivate = 1\nmodule = {tmp_path}/mark.so\n"
+    signer = start(cnf=GOOD_CNF + section)
+    mark.unlink()
+    assert signer.check().has("ok", "signed on the device")
+    assert not mark.exists()
+
+
+def test_files_that_differ_from_what_the_process_has_are_pointed_out(start, tmp_path):
+    module = shutil.copy(BUILD / "gpu.so", tmp_path)
+    with open(module, "ab") as file:
+        file.write(b"another build")
+    other = start(cnf=edited(GOOD_CNF, (str(BUILD / "gpu.so"), module)))
+    other.check().expect_only("warn", "not the same", "restart")
+    signer = start()
+    signer.check("--openssl-cnf", os.devnull).expect_only("warn", "not the file that was named")
+    os.utime(tmp_path / "openssl.cnf", (time.time() + 10,) * 2)
+    signer.check().expect_only("warn", "changed after", "restart")
+    (tmp_path / "openssl.cnf").unlink()
+    assert signer.check().has("warn", "its settings may differ")
+
+
+def test_a_process_without_openssl_or_one_that_has_ended_fails():
+    with subprocess.Popen([installed("cat")], stdin=subprocess.PIPE) as cat:
+        command = [BUILD / "ossl-gpu", "check", "--pid", str(cat.pid)]
+        Report(attempt(*command)).expect_only("FAIL", "has not loaded the system's OpenSSL")
+    Report(attempt(*command)).expect_only("FAIL", "cannot look into")
+
+
+def test_json_has_the_same_findings_and_a_name_stays_text(start, signers):
+    name = 'a"\nok) 1\\\u00e9'
+    shutil.copy(signers / "evp", signers / name)
+    signer = start(program=name, OSSL_GPU_OFFLOAD="never")
+    result, report = signer.attempt("--json"), signer.check()
+    parsed = json.loads(result.stdout)
+    assert (result.returncode, parsed["passed"], parsed["failures"]) == (1, False, 1)
+    assert parsed["findings"][0]["text"].startswith(f"{name} process ")
+    assert [(f["level"], f["subject"], f["fix"]) for f in parsed["findings"]] == [
+        (f.level.lower(), f.subject, f.fix) for f in report.findings
+    ]

@@ -51,6 +51,7 @@ get_servers() {
 
     has_nginx "" || has_nginx "$1" || packages+=(nginx nginx-dev libnginx-mod-stream)
     [[ -x /usr/sbin/haproxy || -x $1/usr/sbin/haproxy ]] || packages+=(haproxy)
+    has_command promtool || [[ -x $1/usr/bin/promtool ]] || packages+=(prometheus)
     ((${#packages[@]} == 0)) || unpack "$1" "${packages[@]}"
 }
 

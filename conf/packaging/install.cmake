@@ -14,7 +14,7 @@ set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
 
 # CMake leaves room in a search path that it will change on installing, by adding empty entries, and
 # the loader takes those for the current folder. So these are built with their final path.
-foreach(target ossl-gpu ossl-gpud pmkrsa osslgpu osslgpu_cuda)
+foreach(target ossl-gpu ossl-gpu-metrics ossl-gpud pmkrsa osslgpu osslgpu_cuda)
     if(TARGET ${target})
         set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
         if(NOT openssl_libdir IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
@@ -64,6 +64,9 @@ function(og_install_library name description)
 endfunction()
 
 og_install_program(ossl-gpu 1)
+if(TARGET ossl-gpu-metrics)
+    og_install_program(ossl-gpu-metrics 1)
+endif()
 og_install_program(ossl-gpud 8)
 if(TARGET pmkrsa)
     og_install_program(pmkrsa 1)

@@ -18,4 +18,5 @@ target_link_libraries(ossl-gpu PRIVATE og_status_views og_client og_library ${CM
 set_source_files_properties(check/openssl_cnf.c run/configuration.c PROPERTIES
     COMPILE_DEFINITIONS OG_PRIVATE_MODULE_DIR="${CMAKE_INSTALL_LIBDIR}/ossl-modules")
 
+add_subdirectory(metrics)
 add_subdirectory(pmkrsa)

@@ -12,6 +12,7 @@ int og_enable_command(int count, char **arguments);
 int og_disable_command(int count, char **arguments);
 int og_check_command(int count, char **arguments);
 int og_status_command(int count, char **arguments);
+int og_metrics_command(int count, char **arguments);
 int og_bench_command(int count, char **arguments);
 
 #endif

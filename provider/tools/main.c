@@ -16,6 +16,7 @@ static const struct command {
     {"disable", "turn it off again", og_disable_command},
     {"check", "find out whether offload is on, and what to change if not", og_check_command},
     {"status", "show the service's state and counters", og_status_command},
+    {"metrics", "serve them to Prometheus, with a readiness probe", og_metrics_command},
     {"bench", "measure rate and latency beside OpenSSL alone", og_bench_command},
 };
 

@@ -41,7 +41,7 @@ def run(*command, **how):
 
 
 def installed(name):
-    folders = [os.environ["PATH"], "/usr/sbin", str(BUILD / "servers/usr/sbin")]
+    folders = [os.environ["PATH"], "/usr/sbin", *map(str, BUILD.glob("servers/usr/*bin"))]
     return shutil.which(name, path=":".join(folders)) or pytest.skip(f"{name} is not installed")
 
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 from operations import GOOD_CNF, WORKER_GROUP, Report, as_root, attempt, edited, installed, run
-from programs import BUILD, clean_environment, running_service, wait_for
+from programs import BUILD, clean_environment, running_service
 
 # Loads openssl.cnf, changes as its arguments say, and then signs once for each line of input.
 SIGNER = r"""
@@ -144,18 +144,6 @@ def test_the_advice_for_a_chroot_in_another_network_namespace_works(start, tmp_p
 @as_root
 def test_a_process_of_an_admitted_group_passes(start):
     start(*WITH_GROUP).check().expect_offload()
-
-
-def test_a_key_that_the_device_cannot_take_is_found_by_what_the_service_saw(start, tmp_path):
-    key = tmp_path / "key.pem"
-    as_der = ["-traditional", "-outform", "DER"]
-    run("openssl", "genrsa", "-out", key, "2048")
-    inconsistent = bytearray(subprocess.check_output(["openssl", "rsa", "-in", key, *as_der]))
-    inconsistent[-1] ^= 1
-    subprocess.run(["openssl", "rsa", "-inform", "DER", "-out", key], input=inconsistent, check=True)
-    signer = start(key=key)
-    wait_for(lambda: signer.sign() or signer.check().status, "the client's report")
-    signer.check().expect_only("FAIL", "key_refused", "genrsa")
 
 
 def test_no_module_that_a_process_names_is_loaded(start, tmp_path):

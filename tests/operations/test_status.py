@@ -106,8 +106,7 @@ def test_prometheus_gets_the_same_figures(used, scrape):
     manual = (ROOT / "docs/monitoring.md").read_text()
     numbers = [name for name in status if not isinstance(status[name], str) and name != "pid"]
     assert [name for name in numbers if re.sub("_[mu]s$", "", name) not in names] == []
-    families = {re.sub("^ossl_gpu_|_(bucket|sum|count)$", "", name) for name in names.split()}
-    assert [family for family in families if f"`{family}" not in manual] == []
+    assert [name for name in status if f"`{name}`" not in manual] == []
 
 
 def test_any_text_survives_as_a_label(scrape):

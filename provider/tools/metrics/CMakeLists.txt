@@ -1,0 +1,11 @@
+target_sources(ossl-gpu PRIVATE command.c)
+
+find_path(MICROHTTPD_INCLUDE_DIR microhttpd.h)
+find_library(MICROHTTPD_LIBRARY microhttpd)
+if(NOT MICROHTTPD_INCLUDE_DIR OR NOT MICROHTTPD_LIBRARY)
+    message(STATUS "Building without ossl-gpu metrics, which needs libmicrohttpd")
+    return()
+endif()
+add_executable(ossl-gpu-metrics main.c ../status/ask.c)
+target_include_directories(ossl-gpu-metrics SYSTEM PRIVATE ${MICROHTTPD_INCLUDE_DIR})
+target_link_libraries(ossl-gpu-metrics PRIVATE og_status_views og_client ${MICROHTTPD_LIBRARY})

@@ -10,7 +10,7 @@
 #include "tools/pmkrsa/key_set.h"
 #include "tools/pmkrsa/progress.h"
 
-struct generation {
+struct key_set_work {
     size_t count;
     unsigned bits;
     _Atomic size_t begun, finished;
@@ -20,7 +20,7 @@ struct generation {
 
 static void *generate(void *argument)
 {
-    struct generation *work = argument;
+    struct key_set_work *work = argument;
 
     for (size_t i = work->begun++; i < work->count; i = work->begun++) {
         work->keys[i] = EVP_PKEY_Q_keygen(NULL, NULL, "RSA", (size_t)work->bits);
@@ -29,7 +29,7 @@ static void *generate(void *argument)
     return NULL;
 }
 
-static void generate_in_parallel(struct generation *work)
+static void generate_in_parallel(struct key_set_work *work)
 {
     pthread_t helpers[OG_MOST_KEYS];
     const size_t cores = og_core_count();
@@ -45,7 +45,7 @@ static void generate_in_parallel(struct generation *work)
     og_progress_end(&work->progress);
 }
 
-static bool write_keys(const struct generation *work, struct og_output *output, bool is_private)
+static bool write_keys(const struct key_set_work *work, struct og_output *output, bool is_private)
 {
     BIO *memory = BIO_new(BIO_s_secmem());
     bool good = memory != NULL;
@@ -76,7 +76,7 @@ static bool spare_old_content(struct og_output *output)
 bool og_key_set_generate(size_t count, unsigned bits, const char *private_path,
                          const char *public_path, bool replaces)
 {
-    struct generation work = {.count = count, .bits = bits};
+    struct key_set_work work = {.count = count, .bits = bits};
     struct og_output private_file, public_file = {.fd = -1};
     bool good = og_output_open(&private_file, private_path, OG_OWNER_ONLY) &&
                 og_output_open(&public_file, public_path, OG_ANYONE);

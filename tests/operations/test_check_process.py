@@ -4,12 +4,14 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from operations import GOOD_CNF, WORKER_GROUP, Report, as_root, attempt, edited, installed, run
-from programs import BUILD, clean_environment, running_service
+from programs import BUILD, clean_environment, running_service, wait_for
 
 # Loads openssl.cnf, changes as its arguments say, and then signs once for each line of input.
 SIGNER = r"""
@@ -22,8 +24,11 @@ int main(int count, char **words)
     unsigned char signature[512], digest[32] = {0};
     unsigned length = 0;
     EVP_PKEY *key = PEM_read_PrivateKey(fopen(words[1], "r"), NULL, NULL, NULL);
+    EVP_PKEY *also = NULL;
     for (int i = 2; i < count; i += 2) {
         int id = atoi(words[i + 1]);
+        if (!strcmp(words[i], "also"))
+            also = PEM_read_PrivateKey(fopen(words[i + 1], "r"), NULL, NULL, NULL);
         if ((!strcmp(words[i], "chroot") && chroot(words[i + 1])) ||
             (!strcmp(words[i], "group") && (setgroups(0, NULL) || setgid(id))) ||
             (!strcmp(words[i], "user") && setuid(id)))
@@ -36,6 +41,8 @@ int main(int count, char **words)
         EVP_MD_CTX *context = EVP_MD_CTX_new();
         EVP_SignInit(context, EVP_sha256());
         EVP_SignFinal(context, signature, &length, key);
+        if (also != NULL)
+            EVP_SignFinal(context, signature, &length, also);
 #endif
     }
 }
@@ -146,6 +153,58 @@ def test_a_process_of_an_admitted_group_passes(start):
     start(*WITH_GROUP).check().expect_offload()
 
 
+@as_root
+def test_a_users_own_service_is_trusted_only_by_a_process_that_started_as_that_user(
+    start, service, signers, certificates
+):
+    as_daemon = ["setpriv", "--reuid=1", "--regid=1", "--clear-groups"]
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        folder = Path(name)
+        for file in [
+            BUILD / "gpu.so",
+            BUILD / "ossl-gpud",
+            signers / "evp",
+            certificates / "rsa.pem",
+        ]:
+            shutil.copy(file, folder)
+        (folder / "own.cnf").write_text(edited(GOOD_CNF, (str(BUILD), name)))
+        run("chown", "-R", "1", folder)
+        socket = folder / "socket"
+        command = [
+            folder / "ossl-gpud",
+            "--socket",
+            socket,
+            "--backend",
+            service.status()["backend"],
+        ]
+        own = subprocess.Popen([*as_daemon, *command], env=clean_environment(HOME=folder))
+        stack.enter_context(own)
+        stack.callback(own.terminate)
+        wait_for(socket.exists, "the socket")
+        how = {"program": folder / "evp", "key": folder / "rsa.pem", "OSSL_GPU_SOCKET": socket}
+        how["OPENSSL_CONF"] = folder / "own.cnf"
+        start(launcher=as_daemon, **how).check().expect_offload()
+        start("group", 1, "user", 1, **how).check().expect_only("FAIL", "untrusted", "service_user")
+
+
+def test_a_key_that_the_device_cannot_take_is_found_by_what_the_service_saw(
+    start, certificates, tmp_path
+):
+    key = tmp_path / "key.pem"
+    as_der = ["-traditional", "-outform", "DER"]
+    run("openssl", "genrsa", "-out", key, "2048")
+    inconsistent = bytearray(subprocess.check_output(["openssl", "rsa", "-in", key, *as_der]))
+    inconsistent[-1] ^= 1
+    subprocess.run(
+        ["openssl", "rsa", "-inform", "DER", "-out", key], input=inconsistent, check=True
+    )
+    signer = start(key=key)
+    signer.sign()
+    assert signer.check("--strict").status == 1
+    signer = start("also", certificates / "rsa.pem", key=key)
+    wait_for(lambda: signer.sign() or signer.check().has("warn", "key_refused", "genrsa"), "it")
+
+
 def test_no_module_that_a_process_names_is_loaded(start, tmp_path):
     mark = tmp_path / "loaded"
     source = f'__attribute__((constructor)) void f(void) {{ creat("{mark}", 0600); }}'
@@ -159,10 +218,9 @@ def test_no_module_that_a_process_names_is_loaded(start, tmp_path):
 
 
 def test_files_that_differ_from_what_the_process_has_are_pointed_out(start, tmp_path):
-    module = shutil.copy(BUILD / "gpu.so", tmp_path)
-    with open(module, "ab") as file:
-        file.write(b"another build")
-    other = start(cnf=edited(GOOD_CNF, (str(BUILD / "gpu.so"), module)))
+    module = tmp_path / "gpu.so"
+    module.write_bytes((BUILD / "gpu.so").read_bytes() + b"another build")
+    other = start(cnf=edited(GOOD_CNF, (str(BUILD / "gpu.so"), str(module))))
     other.check().expect_only("warn", "not the same", "restart")
     signer = start()
     signer.check("--openssl-cnf", os.devnull).expect_only("warn", "not the file that was named")

@@ -8,7 +8,7 @@ void og_observe(const struct og_settings *settings, const struct og_running_proc
     struct og_status_client *rows =
         family != NULL ? og_scratch(OG_STATUS_MOST_CLIENTS * sizeof(*rows)) : NULL;
 
-    *seen = (struct og_observation){.last_cpu_reason = OG_CPU_REASONS};
+    *seen = (struct og_observation){.last_cpu_reason = OG_CPU_NONE};
     if (!og_ask_service(settings, &seen->answer, rows) ||
         !og_shares_pids_with(&seen->answer.status))
         return;
@@ -19,8 +19,9 @@ void og_observe(const struct og_settings *settings, const struct og_running_proc
                 continue;
             seen->connections++;
             seen->private_ops += row->rsa_private_ops;
+            seen->has_other_work |= row->rsa_public_ops > 0 || row->aes_bytes > 0;
             seen->cpu_ops += row->cpu_ops;
-            if (row->cpu_ops > 0 && row->last_cpu_reason < OG_CPU_REASONS)
+            if (row->last_cpu_reason < OG_CPU_REASONS)
                 seen->last_cpu_reason = (enum og_cpu_reason)row->last_cpu_reason;
         }
     }

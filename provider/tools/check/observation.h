@@ -9,7 +9,8 @@ struct og_observation {
     struct og_status_answer answer;
     unsigned connections;
     uint64_t private_ops, cpu_ops;
-    enum og_cpu_reason last_cpu_reason; /* OG_CPU_REASONS if there is none */
+    bool has_other_work;                /* on the device */
+    enum og_cpu_reason last_cpu_reason; /* or OG_CPU_NONE */
 };
 
 /* `family` may be NULL. */

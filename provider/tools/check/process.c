@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +30,14 @@ enum {
 const char *og_read_process_file(pid_t pid, const char *name, size_t *length)
 {
     return og_read_file(og_format("/proc/%d/%s", (int)pid, name), length);
+}
+
+const char *og_process_link(pid_t pid, const char *name)
+{
+    char *target = og_scratch(PATH_MAX);
+
+    return readlink(og_format("/proc/%d/%s", (int)pid, name), target, PATH_MAX - 1) > 0 ? target
+                                                                                        : "/";
 }
 
 bool og_processes_share(pid_t a, pid_t b, const char *name)

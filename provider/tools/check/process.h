@@ -22,6 +22,9 @@ struct og_running_process {
 /* As og_read_file. */
 const char *og_read_process_file(pid_t pid, const char *name, size_t *length);
 
+/* Where /proc/PID/NAME leads, or "/". */
+const char *og_process_link(pid_t pid, const char *name);
+
 /* Whether /proc/PID/NAME, such as "root" or "ns/net", is the same for both. */
 bool og_processes_share(pid_t a, pid_t b, const char *name);
 

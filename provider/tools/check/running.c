@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,10 +9,9 @@
 
 #include "protocol/names.h"
 #include "protocol/socket.h"
-#include "tools/check/device.h"
 #include "tools/check/findings.h"
 #include "tools/check/imitation.h"
-#include "tools/check/loaded_code.h"
+#include "tools/check/inquiry.h"
 #include "tools/check/openssl_cnf.h"
 #include "tools/check/scratch.h"
 #include "tools/check/server.h"
@@ -28,42 +25,9 @@ enum {
     ROUNDING_S = 2,
 };
 
-struct inquiry {
-    struct og_program *program;
-    const struct og_running_process *process, *origin, *family;
-    const char *title; /* for findings */
-    const char *unit;  /* or NULL */
-    struct og_loaded_code code;
-
-    enum og_cnf_verdict cnf;
-    const char *chosen_cnf; /* the operator's, by option or environment */
-    bool reads_chosen_cnf;
-    bool has_module_folder;
-    const char *runtime_folder;
-    const char *module; /* ours */
-    struct og_observation seen;
-};
-
-static const char *link_in_proc(pid_t pid, const char *name)
+static const char *turn_on_fix(const struct og_inquiry *inquiry)
 {
-    char *target = og_scratch(PATH_MAX);
-
-    return readlink(og_format("/proc/%d/%s", (int)pid, name), target, PATH_MAX - 1) > 0 ? target
-                                                                                        : "/";
-}
-
-/* `otherwise` is for a process that is no part of a unit. */
-static const char *enable_or(const struct inquiry *inquiry, const char *otherwise)
-{
-    if (inquiry->unit == NULL)
-        return otherwise;
-    return og_format("run \"ossl-gpu enable %1$s%2$s%1$s\"",
-                     strchr(inquiry->unit, '\\') != NULL ? "'" : "", inquiry->unit);
-}
-
-static const char *turn_on_fix(const struct inquiry *inquiry)
-{
-    return enable_or(inquiry, "start it again as \"ossl-gpu run -- COMMAND\"");
+    return og_enable_or(inquiry, "start it again as \"ossl-gpu run -- COMMAND\"");
 }
 
 static bool is_newer_than(const char *path, const struct og_running_process *process)
@@ -75,7 +39,7 @@ static bool is_newer_than(const char *path, const struct og_running_process *pro
 }
 
 /* Where other code in it does use providers, only the service can tell which of them signs. */
-static bool report_bypass(const struct inquiry *inquiry, bool is_certain)
+static bool report_bypass(const struct og_inquiry *inquiry, bool is_certain)
 {
     const struct og_loaded_code *code = &inquiry->code;
     const bool is_private = code->private_openssl != NULL;
@@ -96,7 +60,7 @@ static bool report_bypass(const struct inquiry *inquiry, bool is_certain)
     return true;
 }
 
-static bool check_code(const struct inquiry *inquiry)
+static bool check_code(const struct og_inquiry *inquiry)
 {
     const struct og_loaded_code *code = &inquiry->code;
 
@@ -118,7 +82,8 @@ static bool check_code(const struct inquiry *inquiry)
 }
 
 /* With the process's variables and mounts in place of ours. False if the provider is inactive. */
-static bool read_configuration(struct inquiry *inquiry, const struct stat *chosen, bool was_named)
+static bool read_configuration(struct og_inquiry *inquiry, const struct stat *chosen,
+                               bool was_named)
 {
     struct og_program *program = inquiry->program;
     struct stat read;
@@ -145,13 +110,13 @@ static bool read_configuration(struct inquiry *inquiry, const struct stat *chose
     return og_check_settings(program);
 }
 
-static bool check_configuration(struct inquiry *inquiry, bool was_named)
+static bool check_configuration(struct og_inquiry *inquiry, bool was_named)
 {
     struct og_program *program = inquiry->program;
     const pid_t pid = inquiry->origin->pid;
     char **const ours = environ;
     char **const theirs = og_process_environment(pid, inquiry->code.environ_address);
-    const char *folder = link_in_proc(pid, "cwd");
+    const char *folder = og_process_link(pid, "cwd");
     struct stat chosen = {0};
 
     if (theirs == NULL)
@@ -171,7 +136,7 @@ static bool check_configuration(struct inquiry *inquiry, bool was_named)
 }
 
 /* Only the operator's file is loaded, and by the operator's path. */
-static void try_configuration(const struct inquiry *inquiry)
+static void try_configuration(const struct og_inquiry *inquiry)
 {
     const struct og_program *program = inquiry->program;
     const struct og_trial_plan plan = {
@@ -188,124 +153,6 @@ static void try_configuration(const struct inquiry *inquiry)
             return;
     }
     og_pass(OG_OPENSSL_CNF, og_format("%s: RSA goes to the gpu provider", program->openssl_cnf));
-}
-
-static const char *user_name(const struct og_running_process *process)
-{
-    const struct passwd *account = getpwuid(process->user);
-
-    return account != NULL ? og_format("%s", account->pw_name)
-                           : og_format("%u", (unsigned)process->user);
-}
-
-static const char *unreachable_fix(const struct inquiry *inquiry,
-                                   const struct og_running_process *signer)
-{
-    const char *named = inquiry->program->settings.socket;
-    const char *socket = named[0] != '\0' ? named : OG_SYSTEM_SOCKET;
-
-    if (socket[0] == '@' && !og_processes_share(signer->pid, getpid(), "ns/net"))
-        return "an abstract name does not cross network namespaces: give the service and the "
-               "process a path as their socket";
-    if (socket[0] == '@' || (named[0] != '\0' && access(socket, F_OK) != 0))
-        return "start a service on that socket, or correct the process's socket setting";
-    if (access(socket, F_OK) != 0)
-        return enable_or(inquiry, "run \"systemctl enable --now ossl-gpud\"");
-    const char *root = link_in_proc(signer->pid, "root");
-    const char *mount = og_format("bind-mount %1$s at %2$s%1$s where the process sees it",
-                                  og_folder_of(socket), og_equal(root, "/") ? "" : root);
-    return named[0] != '\0' ? mount : enable_or(inquiry, mount);
-}
-
-/* By what the service's socket looked like from the signer's place. */
-static const char *access_fix(const struct inquiry *inquiry,
-                              const struct og_running_process *signer,
-                              const struct og_status_answer *answer)
-{
-    const char *fix = "read the service's log";
-
-    if (answer->outcome == OG_QUERY_NO_SERVICE)
-        fix = unreachable_fix(inquiry, signer);
-    else if (answer->outcome == OG_QUERY_NOT_ADMITTED)
-        fix = og_format("start ossl-gpud with \"--group %u\", and let that group reach its socket",
-                        (unsigned)signer->group);
-    else if (answer->outcome == OG_QUERY_UNTRUSTED)
-        fix = og_processes_share(signer->pid, getpid(), "ns/user")
-                  ? OG_TRUST_FIX
-                  : "run it outside its user namespace, or in one that maps the socket's owner";
-    if (answer->outcome == OG_QUERY_NOT_ADMITTED && inquiry->program->settings.socket[0] == '\0')
-        fix = enable_or(inquiry, fix);
-    return og_format("%s (%s)", fix, answer->error[0] != '\0' ? answer->error : "it answers");
-}
-
-static struct og_trial try_in_place_of(const struct inquiry *inquiry,
-                                       const struct og_running_process *signer, bool may_start)
-{
-    const struct og_trial_plan plan = {.module = inquiry->module,
-                                       .offloads = true,
-                                       .may_start_service = may_start,
-                                       .process = signer,
-                                       .family = inquiry->family,
-                                       .runtime_folder = inquiry->runtime_folder};
-    struct og_trial trial = og_run_trial(inquiry->program, &plan);
-
-    /* Having changed its user, the trial distrusts that user's own service, unlike the signer. */
-    if (trial.outcome == OG_TRIAL_ON_CPU && trial.reason == OG_CPU_UNTRUSTED_SERVICE &&
-        og_processes_share(signer->pid, getpid(), "ns/user") &&
-        og_process_trusts_own_user(signer)) {
-        struct og_program trusting = *inquiry->program;
-        snprintf(trusting.settings.service_user, sizeof(trusting.settings.service_user), "%u",
-                 (unsigned)signer->user);
-        trial = og_run_trial(&trusting, &plan);
-    }
-    return trial;
-}
-
-static bool is_first_of_its_kind(const struct og_running_process *family,
-                                 const struct og_running_process *member)
-{
-    while (family != member && !og_processes_are_alike(family, member))
-        family = family->next;
-    return family == member;
-}
-
-/* Tries each kind of worker and then the process itself. Reports the first, or one that fails. */
-static bool try_signing(struct inquiry *inquiry)
-{
-    const struct og_running_process *self = og_inspect_process(getpid());
-    const struct og_running_process *signer = NULL;
-    struct og_trial trial = {.outcome = OG_TRIAL_ON_DEVICE};
-
-    og_observe(&inquiry->program->settings, inquiry->family, &inquiry->seen);
-    const bool may_start = inquiry->seen.answer.outcome == OG_QUERY_NO_SERVICE &&
-                           inquiry->program->settings.autostart && self != NULL &&
-                           og_processes_are_alike(self, inquiry->family) &&
-                           og_process_trusts_own_user(inquiry->family);
-    for (const struct og_running_process *each = inquiry->family;
-         each != NULL && trial.outcome == OG_TRIAL_ON_DEVICE; each = each->next) {
-        if (!is_first_of_its_kind(inquiry->family, each) ||
-            (each != inquiry->process && og_inspect_process(each->pid) == NULL))
-            continue;
-        const struct og_trial result = try_in_place_of(inquiry, each, may_start);
-        if (signer == NULL || result.outcome != OG_TRIAL_ON_DEVICE) {
-            signer = each;
-            trial = result;
-        }
-    }
-    if (signer == NULL || !og_reaches_provider(inquiry->program, &trial, OG_SIGNATURE))
-        return false;
-    if (trial.observation.answer.outcome == OG_QUERY_ANSWERED)
-        inquiry->seen = trial.observation;
-    if (inquiry->seen.answer.outcome == OG_QUERY_ANSWERED)
-        og_check_service(inquiry->program, &inquiry->seen.answer, may_start);
-    if (trial.outcome != OG_TRIAL_ON_CPU || trial.reason != OG_CPU_NO_DEVICE ||
-        og_is_ready(&inquiry->seen.answer.status) ||
-        inquiry->seen.answer.outcome != OG_QUERY_ANSWERED)
-        og_report_signature(&trial,
-                            og_format(", as user %s in the place of process %d", user_name(signer),
-                                      (int)signer->pid),
-                            access_fix(inquiry, signer, &trial.observation.answer));
-    return trial.outcome == OG_TRIAL_ON_DEVICE;
 }
 
 static bool has_filter(const struct og_running_process *family)
@@ -325,7 +172,7 @@ static bool has_same_content(const char *a, const char *b)
 }
 
 /* What no trial can copy. A connection to the service settles each of these. */
-static void check_unconnected(const struct inquiry *inquiry)
+static void check_unconnected(const struct og_inquiry *inquiry)
 {
     const bool was_requested = inquiry->program->settings.offload_was_requested;
     const bool is_filtered = has_filter(inquiry->family);
@@ -356,7 +203,7 @@ static void check_unconnected(const struct inquiry *inquiry)
                 "restart it, or check with the ossl-gpu that came with its gpu.so");
 }
 
-static void report_observation(const struct inquiry *inquiry)
+static void report_observation(const struct og_inquiry *inquiry)
 {
     const struct og_observation *seen = &inquiry->seen;
     const enum og_cpu_reason reason = seen->last_cpu_reason;
@@ -366,12 +213,15 @@ static void report_observation(const struct inquiry *inquiry)
     const char *finding = og_format(
         "so far the device has done %" PRIu64 " of its private operations, and the CPU %" PRIu64
         " operations%s%s",
-        seen->private_ops, seen->cpu_ops, reason < OG_CPU_REASONS ? ", lately because of " : "",
-        reason < OG_CPU_REASONS ? og_cpu_reason_name(reason) : "");
+        seen->private_ops, seen->cpu_ops, reason != OG_CPU_NONE ? ", lately because of " : "",
+        reason != OG_CPU_NONE ? og_cpu_reason_name(reason) : "");
 
     if (seen->connections == 0)
         og_pass(PROCESS,
                 "the service has not seen it yet; it connects when it has work to offload");
+    else if (seen->private_ops == 0 && !seen->has_other_work && reason == OG_CPU_NONE)
+        og_warn(PROCESS, "it has connected, but none of its work has reached the device",
+                "if that lasts under load, restart it with OSSL_GPU_LOG=FILE and read why");
     else if (!is_lasting)
         og_pass(PROCESS, finding);
     else if (seen->private_ops == 0)
@@ -383,7 +233,7 @@ static void report_observation(const struct inquiry *inquiry)
 void og_check_running(struct og_program *program, bool cnf_was_named)
 {
     struct og_running_process *process = og_inspect_process(program->pid);
-    struct inquiry inquiry = {.program = program, .process = process};
+    struct og_inquiry inquiry = {.program = program, .process = process};
 
     if (process == NULL || !og_inspect_code(program->pid, &inquiry.code)) {
         og_fail(PROCESS,
@@ -401,7 +251,7 @@ void og_check_running(struct og_program *program, bool cnf_was_named)
         !has_provider || (inquiry.module = og_require_module()) == NULL)
         return;
     try_configuration(&inquiry);
-    const bool can_sign = try_signing(&inquiry);
+    const bool can_sign = og_try_in_place(&inquiry);
     if (inquiry.seen.connections == 0)
         check_unconnected(&inquiry);
     if (inquiry.seen.private_ops == 0) {

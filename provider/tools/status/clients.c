@@ -61,7 +61,7 @@ struct og_status_list og_describe_clients(const struct og_status *status,
             snprintf(client->user, NAME_BYTES, "%s", account->pw_name);
         if (og_shares_pids_with(status))
             read_program(rows[i].pid, client->program);
-        if (rows[i].last_cpu_reason < OG_CPU_REASONS && rows[i].cpu_ops > 0)
+        if (rows[i].last_cpu_reason < OG_CPU_REASONS)
             snprintf(client->last_cpu_reason, NAME_BYTES, "%s",
                      og_cpu_reason_name((enum og_cpu_reason)rows[i].last_cpu_reason));
     }

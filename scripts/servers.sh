@@ -60,7 +60,7 @@ get_servers() {
 get_system() {
     local system=$1/system suite mirror
     local packages=(nginx libnginx-mod-stream haproxy apache2 postfix dovecot-imapd redis-server
-        postgresql stunnel4 ssl-cert pocl-opencl-icd ocl-icd-libopencl1)
+        postgresql stunnel4 ssl-cert pocl-opencl-icd ocl-icd-libopencl1 libmicrohttpd12)
     ((EUID == 0)) || return 1
     want debootstrap has_command debootstrap
     install_missing || return 1

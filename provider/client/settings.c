@@ -99,7 +99,7 @@ static const struct rule {
     {"offload", "OSSL_GPU_OFFLOAD", set_offload, "auto, always or never"},
     {"socket", "OSSL_GPU_SOCKET", set_socket, "a path or @abstract-name of at most 107 bytes"},
     {"service_user", "OSSL_GPU_SERVICE_USER", set_service_user,
-     "a user name or number of at most 63 bytes"},
+     "a user name or number of at most 63 bytes, or " OG_UNMAPPED_USER},
     {"autostart", "OSSL_GPU_AUTOSTART", set_autostart, "yes or no"},
     {"backend", "OSSL_GPU_BACKEND", set_backend, "auto, cuda or opencl"},
     {"wait_fd", "OSSL_GPU_WAIT_FD", set_wait_fd, "per-job or shared"},
@@ -170,4 +170,20 @@ bool og_settings_read_environment(struct og_settings *settings, char error[OG_SE
             return false;
     }
     return true;
+}
+
+bool og_settings_agree(const struct og_settings *settings, char error[OG_SETTING_ERROR_BYTES])
+{
+    if (strcmp(settings->service_user, OG_UNMAPPED_USER) != 0 ||
+        og_settings_trust_unmapped(settings))
+        return true;
+    (void)snprintf(error, OG_SETTING_ERROR_BYTES,
+                   "service_user = " OG_UNMAPPED_USER
+                   " needs socket to be set to an absolute path");
+    return false;
+}
+
+bool og_settings_trust_unmapped(const struct og_settings *settings)
+{
+    return strcmp(settings->service_user, OG_UNMAPPED_USER) == 0 && settings->socket[0] == '/';
 }

@@ -4,6 +4,9 @@
 
 #include <stdbool.h>
 
+/* As `service_user`: any user from outside this process's user namespace. */
+#define OG_UNMAPPED_USER "unmapped"
+
 enum {
     OG_SOCKET_NAME_BYTES = 108,
     OG_USER_NAME_BYTES = 64,
@@ -38,5 +41,14 @@ void og_settings_init(struct og_settings *settings);
 bool og_settings_set(struct og_settings *settings, const char *name, const char *value,
                      char error[OG_SETTING_ERROR_BYTES]);
 bool og_settings_read_environment(struct og_settings *settings, char error[OG_SETTING_ERROR_BYTES]);
+
+/* The same for settings that contradict each other, once all have been read. */
+bool og_settings_agree(const struct og_settings *settings, char error[OG_SETTING_ERROR_BYTES]);
+
+/*
+ * An unmapped id could be anybody's, so the trust rests on the path alone. Anyone can take an
+ * abstract name, and a relative path moves with the program's folder.
+ */
+bool og_settings_trust_unmapped(const struct og_settings *settings);
 
 #endif

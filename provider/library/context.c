@@ -36,7 +36,8 @@ static bool read_settings(const char *const *pairs, struct og_settings *settings
         if (!og_settings_set(settings, pairs[0], pairs[1], last_error))
             return false;
     }
-    return og_settings_read_environment(settings, last_error);
+    return og_settings_read_environment(settings, last_error) &&
+           og_settings_agree(settings, last_error);
 }
 
 static ossl_gpu_status start(ossl_gpu *gpu, const struct og_settings *settings)

@@ -163,5 +163,6 @@ bool og_read_settings(const struct og_core *core, struct og_settings *settings,
     if (search.has_section && !has_seen_all)
         for (const char *const *name = og_setting_names; *name != NULL; name++)
             try_slips_of(&search, *name);
-    return !search.refused && og_settings_read_environment(settings, error);
+    return !search.refused && og_settings_read_environment(settings, error) &&
+           og_settings_agree(settings, error);
 }

@@ -24,6 +24,7 @@ static const char usage[] =
     "  --device N            which of the backend's devices, from 0\n"
     "  --group G             let the group's members connect, besides root and the\n"
     "                        service's own user; may be repeated\n"
+    "  --any-user            let in everyone who can reach a socket's path\n"
     "  --idle-exit SECONDS   exit after this long without a client\n"
     "  --wait W              how to wait for the device: auto (default), spin or nap\n"
     "  --delivery-threads N  threads that wake callers; default: 1 per 4 cores, up to 3\n"
@@ -43,6 +44,7 @@ static const struct option known_options[] = {
     {"backend", required_argument, NULL, 'b'},
     {"device", required_argument, NULL, 'd'},
     {"group", required_argument, NULL, 'g'},
+    {"any-user", no_argument, NULL, 'a'},
     {"idle-exit", required_argument, NULL, 'i'},
     {"wait", required_argument, NULL, 'w'},
     {"delivery-threads", required_argument, NULL, 't'},
@@ -135,6 +137,9 @@ static const char *set_option(struct og_service_options *options, struct og_sock
         return NULL;
     case 'A':
         options->tls.authority = value;
+        return NULL;
+    case 'a':
+        options->admits_any_user = true;
         return NULL;
     case 'p':
         options->only_probes = true;

@@ -137,7 +137,7 @@ static const char *explain_listening(int error)
 static bool start_listening(const struct og_service_options *options, struct og_socket_names names,
                             int *status)
 {
-    const bool for_others = options->group_count > 0;
+    const bool for_others = og_serves_other_users(options);
     char own_socket[OG_SOCKET_PATH_BYTES];
 
     *status = EXIT_FAILURE;

@@ -104,7 +104,7 @@ static bool start_device(struct og_service *service, const struct og_history *hi
     service->memories = (struct og_memories){.device = service->device,
                                              .count.limit = options->max_memories,
                                              .max_bytes = options->max_shared_bytes,
-                                             .limits_users = options->group_count > 0};
+                                             .limits_users = og_serves_other_users(options)};
     if (service->device == NULL ||
         !og_keys_init(&service->keys, service->device, options->max_keys, service->limits_users))
         return false;
@@ -125,9 +125,9 @@ static bool set_up(struct og_service *service, const struct og_history *history,
     for (size_t i = 0; i < OG_PEER_STAGES; i++)
         TAILQ_INIT(&service->connections[i]);
     TAILQ_INIT(&service->watched.members);
-    service->limits_users = options->group_count > 0 || options->listen != NULL;
+    service->limits_users = og_serves_other_users(options) || options->listen != NULL;
     share_out_descriptors(service);
-    og_access_init(&service->access, options->groups, options->group_count, options->own_pid);
+    og_access_init(&service->access, options);
     og_scheduler_init(&service->scheduler);
     og_aes_init(&service->aes);
     og_delivery_start(&service->delivery,

@@ -34,6 +34,7 @@ struct og_service_options {
     unsigned device;
     gid_t groups[OG_SERVICE_MAX_GROUPS]; /* whose members may connect */
     size_t group_count;
+    bool admits_any_user; /* on a socket that has a path */
     enum og_waiting waiting;
     int delivery_threads;  /* negative: by the number of cores */
     uint64_t idle_exit_ns; /* 0: never */
@@ -82,6 +83,11 @@ enum og_service_end {
 
 /* Everything but `listeners` and `stop_descriptor`. */
 void og_service_defaults(struct og_service_options *options);
+
+static inline bool og_serves_other_users(const struct og_service_options *options)
+{
+    return options->group_count > 0 || options->admits_any_user;
+}
 
 /* Runs the scheduler on the calling thread until the service ends. */
 OG_MUST_USE enum og_service_end og_service_run(const struct og_service_options *options);

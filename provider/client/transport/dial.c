@@ -16,7 +16,7 @@ static int try_socket(const struct og_settings *settings, struct og_trust *trust
     /* We listen nowhere, so a kernel that names us as the peer names nobody truly. */
     attempt->untrusted = !og_socket_peer(connection, &attempt->peer) ||
                          attempt->peer.pid == getpid() ||
-                         !og_trusts(trust, settings->service_user, attempt->peer.uid);
+                         !og_trusts(trust, settings, attempt->peer.uid);
     if (!attempt->untrusted)
         return connection;
     close(connection);

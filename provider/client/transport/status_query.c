@@ -26,6 +26,8 @@ static void explain_dial(const struct og_dial_report *report, struct og_status_a
 
         if (attempt->untrusted && attempt->peer.pid == getpid()) {
             cause = "this kernel does not say who listens there";
+        } else if (attempt->untrusted && og_may_be_unmapped(attempt->peer.uid)) {
+            cause = "held by a user from outside this user namespace; see service_user";
         } else if (attempt->untrusted) {
             snprintf(text, sizeof(text), "held by user %u, who is neither root nor service_user",
                      (unsigned)attempt->peer.uid);

@@ -61,8 +61,7 @@ static unsigned long read_number(const char *path, int index, unsigned long othe
     return number;
 }
 
-/* The kernel shows every user from outside our user namespace under one overflow id. */
-static bool may_be_unmapped(uid_t uid)
+bool og_may_be_unmapped(uid_t uid)
 {
     return uid == (uid_t)-1 ||
            (uid == read_number("/proc/sys/kernel/overflowuid", 0, USUAL_OVERFLOW_UID) &&
@@ -77,7 +76,8 @@ void og_trust_look_up(struct og_trust *trust, const char *service_user)
         unsigned long long number = strtoull(service_user, NULL, 10);
         trust->service_uid = (uid_t)number;
         trust->service_user_exists = number < (uid_t)-1;
-    } else if (find_account(service_user, 0, &account)) {
+    } else if (strcmp(service_user, OG_UNMAPPED_USER) != 0 &&
+               find_account(service_user, 0, &account)) {
         trust->service_uid = account.entry.pw_uid;
         trust->service_user_exists = true;
     }
@@ -90,18 +90,18 @@ bool og_trusts_own_user(void)
 
     return getauxval(AT_SECURE) == 0 && getresuid(&real, &effective, &saved) == 0 &&
            real == at_exec && effective == at_exec && saved == at_exec &&
-           prctl(PR_GET_DUMPABLE) == 1 && !may_be_unmapped(effective);
+           prctl(PR_GET_DUMPABLE) == 1 && !og_may_be_unmapped(effective);
 }
 
-bool og_trusts(struct og_trust *trust, const char *service_user, uid_t peer)
+bool og_trusts(struct og_trust *trust, const struct og_settings *settings, uid_t peer)
 {
-    if (may_be_unmapped(peer))
-        return false;
+    if (og_may_be_unmapped(peer))
+        return peer != (uid_t)-1 && og_settings_trust_unmapped(settings);
     if (peer == 0 || (peer == geteuid() && og_trusts_own_user()))
         return true;
     /* The account may have been made since the last look. */
     if (!trust->service_user_exists)
-        og_trust_look_up(trust, service_user);
+        og_trust_look_up(trust, settings->service_user);
     return trust->service_user_exists && peer == trust->service_uid;
 }
 

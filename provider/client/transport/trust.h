@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <sys/types.h>
 
+#include "client/settings.h"
+
 /* All zeros until the service's user has been looked up. */
 struct og_trust {
     _Atomic bool service_user_exists; /* set after the id, for a child forked between the two */
@@ -19,7 +21,10 @@ struct og_trust {
 void og_trust_look_up(struct og_trust *trust, const char *service_user);
 
 /* Root, the service's user, or this process's own user where og_trusts_own_user holds. */
-bool og_trusts(struct og_trust *trust, const char *service_user, uid_t peer);
+bool og_trusts(struct og_trust *trust, const struct og_settings *settings, uid_t peer);
+
+/* The kernel shows every user from outside our user namespace under one overflow id. */
+bool og_may_be_unmapped(uid_t uid);
 
 /*
  * Whether other processes of this user could read our keys anyway: we are dumpable, and have been

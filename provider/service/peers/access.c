@@ -37,23 +37,20 @@ static uint32_t find_unmapped_id(const char *map_path, const char *overflow_path
     return read_last_number(overflow_path, USUAL_OVERFLOW_ID);
 }
 
-void og_access_init(struct og_access *access, const gid_t *groups, size_t group_count,
-                    pid_t own_pid)
+void og_access_init(struct og_access *access, const struct og_service_options *options)
 {
     *access = (struct og_access){
         .own_user = geteuid(),
-        .own_pid = own_pid,
         .unmapped_user = find_unmapped_id("/proc/self/uid_map", "/proc/sys/kernel/overflowuid"),
         .unmapped_group = find_unmapped_id("/proc/self/gid_map", "/proc/sys/kernel/overflowgid"),
-        .groups = groups,
-        .group_count = group_count,
+        .options = options,
     };
 }
 
 static bool is_allowed_group(const struct og_access *access, gid_t group)
 {
-    for (size_t i = 0; i < access->group_count; i++)
-        if (access->groups[i] == group)
+    for (size_t i = 0; i < access->options->group_count; i++)
+        if (access->options->groups[i] == group)
             return group != access->unmapped_group;
     return false;
 }
@@ -73,10 +70,26 @@ static bool has_allowed_supplementary_group(const struct og_access *access, int 
     return allowed;
 }
 
+/* Folders and mounts limit who reaches a path. Nothing limits who reaches an abstract name. */
+static bool came_by_path(int connection)
+{
+    struct sockaddr_un address = {0};
+
+    return getsockname(connection, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) ==
+               0 &&
+           address.sun_path[0] != '\0';
+}
+
 bool og_access_allows(const struct og_access *access, int connection, struct ucred *peer)
 {
-    if (!og_socket_peer(connection, peer) || peer->uid == access->unmapped_user ||
-        (access->own_pid != 0 && peer->pid == access->own_pid))
+    const struct og_service_options *options = access->options;
+
+    if (!og_socket_peer(connection, peer) ||
+        (options->own_pid != 0 && peer->pid == options->own_pid))
+        return false;
+    if (options->admits_any_user && came_by_path(connection))
+        return true;
+    if (peer->uid == access->unmapped_user)
         return false;
     return peer->uid == 0 || peer->uid == access->own_user || is_allowed_group(access, peer->gid) ||
            has_allowed_supplementary_group(access, connection);

@@ -60,7 +60,8 @@ static const char *access_fix(const struct og_inquiry *inquiry,
     else if (answer->outcome == OG_QUERY_UNTRUSTED)
         fix = og_processes_share(signer->pid, getpid(), "ns/user")
                   ? OG_TRUST_FIX
-                  : "run it outside its user namespace, or in one that maps the socket's owner";
+                  : "its user namespace hides the socket's owner: if only the service can write to "
+                    "that folder, set socket to the path and service_user to " OG_UNMAPPED_USER;
     if (answer->outcome == OG_QUERY_NOT_ADMITTED && inquiry->program->settings.socket[0] == '\0')
         fix = og_enable_or(inquiry, fix);
     return og_format("%s (%s)", fix, answer->error[0] != '\0' ? answer->error : "it answers");

@@ -407,6 +407,9 @@ bool og_check_settings(struct og_program *program)
     if (!og_settings_read_environment(settings, error))
         return og_fail("settings", og_format("the provider loads, but stays inactive: %s", error),
                        "correct or unset that variable");
+    if (!og_settings_agree(settings, error))
+        return og_fail("settings", og_format("the provider loads, but stays inactive: %s", error),
+                       "set socket to the path of the mounted socket");
     for (const char *const *name = og_setting_names; *name != NULL; name++) {
         const char *value = getenv(variable_for(*name));
         if (value != NULL && value[0] != '\0')

@@ -1,33 +1,21 @@
-add_executable(backend_bench backend_bench.c pipeline.c pool.c)
-target_link_libraries(backend_bench PRIVATE og_test_support og_kernels)
-
-add_executable(overhead_bench overhead_bench.c)
-target_link_libraries(overhead_bench PRIVATE og_provider_harness)
-
-add_executable(signers_bench signers_bench.c)
-target_link_libraries(signers_bench PRIVATE og_provider_harness)
-
-add_executable(batch_bench batch_bench.c)
-target_link_libraries(batch_bench PRIVATE og_test_support osslgpu)
-
-add_executable(aes_bench aes_bench.c pool.c)
-target_link_libraries(aes_bench PRIVATE og_aes_rig og_kernels Threads::Threads)
+add_executable(backend_bench backend_aes.c backend_bench.c pipeline.c pool.c)
+target_link_libraries(backend_bench PRIVATE og_aes_rig og_kernels)
 if(TARGET osslgpu_cuda)
     find_package(CUDAToolkit REQUIRED)
-    add_executable(aes_library_bench aes_library_bench.c)
-    target_link_libraries(aes_library_bench PRIVATE og_aes_rig osslgpu_cuda CUDA::cudart_static)
+    # The library's own objects, so that the program can be copied to another machine by itself.
+    target_sources(backend_bench PRIVATE backend_aes_cuda.c $<TARGET_OBJECTS:osslgpu_cuda>)
+    add_dependencies(backend_bench osslgpu_cuda)
+    target_link_libraries(backend_bench PRIVATE CUDA::cudart_static)
+    target_compile_definitions(backend_bench PRIVATE OG_BENCH_CUDA)
 endif()
-
 if(OPENCL_INCLUDE_DIR)
-    add_executable(opencl_aes_bench opencl_aes_bench.c)
-    target_link_libraries(opencl_aes_bench PRIVATE og_aes_rig og_kernels)
-    target_include_directories(opencl_aes_bench SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
-    add_test(NAME opencl_aes_bench COMMAND opencl_aes_bench)
-    set_tests_properties(opencl_aes_bench PROPERTIES LABELS c SKIP_RETURN_CODE 77 TIMEOUT 900
-        ENVIRONMENT LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/support/pocl.supp)
+    target_sources(backend_bench PRIVATE backend_aes_opencl.c)
+    target_include_directories(backend_bench SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+    target_compile_definitions(backend_bench PRIVATE OG_BENCH_OPENCL)
 endif()
 
 add_subdirectory(classics)
+add_subdirectory(evp)
 add_subdirectory(tls)
 
 set(tools ${PROJECT_SOURCE_DIR}/provider/tools)
@@ -40,6 +28,6 @@ if(OSSL_GPU_SANITIZE)
 endif()
 
 og_add_pytest(bench ${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py
-    ${CMAKE_CURRENT_SOURCE_DIR}/classics/test_classics.py)
+    ${CMAKE_CURRENT_SOURCE_DIR}/test_classics.py)
 # It measures memory for the whole GPU, where other tests' services would come and go.
 set_tests_properties(bench PROPERTIES RUN_SERIAL ON)

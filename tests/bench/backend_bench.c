@@ -1,10 +1,11 @@
-/* A backend's peak rate, and its time for one operation alone. */
+/* A backend's peak rate, and its time for one RSA operation alone. */
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "tests/bench/backend_aes.h"
 #include "tests/bench/pipeline.h"
 
 enum {
@@ -20,7 +21,12 @@ static const char usage[] =
     "A CASE is private:BITS or public:BITS, followed by any of\n"
     "  :keys=N        keys mixed in each batch (1)\n"
     "  :depth=N       operations outstanding (no limit)\n"
-    "  :e=N           the public exponent (65537)\n\n"
+    "  :e=N           the public exponent (65537)\n"
+    "or one of these, which count bytes of AES-256-CTR:\n"
+    "  aes:host       on host memory, as the service does it\n"
+    "  aes:device     on device memory\n"
+    "  aes:unaligned  the same at odd addresses (CUDA)\n"
+    "  aes:bus        no cipher: plain copies, each way at once (CUDA)\n\n"
     "  --backend B    auto, cuda or opencl (auto)\n"
     "  --seconds S    for each case (0.7)\n"
     "  --messages N   the fewest operations in a public case with no depth (1048576)\n"
@@ -84,6 +90,8 @@ static struct bench_case parse_case(const char *name)
     const char *rest = name;
     bool is_private = take_number(&rest, "private:", most_bits, &bits);
 
+    if (og_bench_is_aes_case(name))
+        return (struct bench_case){.name = name};
     if (!is_private)
         take_number(&rest, "public:", most_bits, &bits);
     while (take_number(&rest, ":keys=", MOST_KEYS, &keys) ||
@@ -169,15 +177,30 @@ static void print_json_text(const char *text)
                *text);
 }
 
+static void begin_json(const struct og_backend *backend, const char *name)
+{
+    printf("{\"case\":\"%s\",\"backend\":\"%s\",\"device\":\"", name, backend->name);
+    print_json_text(backend->device);
+}
+
+static void print_aes(const struct og_backend *backend, const char *name, double rate, bool json)
+{
+    if (json) {
+        begin_json(backend, name);
+        printf("\",\"gb_per_s\":%.4f}\n", rate / 1e9);
+    } else {
+        printf("%-28s %9.3f GB\n", name, rate / 1e9);
+    }
+    fflush(stdout);
+}
+
 static void print_figures(const struct og_backend *backend, const char *name,
                           const struct figures *figures, bool json)
 {
     const struct og_pipeline_result *stream = &figures->stream;
 
-    if (json) {
-        printf("{\"case\":\"%s\",\"backend\":\"%s\",\"device\":\"", name, backend->name);
-        print_json_text(backend->device);
-    }
+    if (json)
+        begin_json(backend, name);
     if (figures->failure != NULL && json) {
         printf("\",\"error\":\"");
         print_json_text(figures->failure);
@@ -234,6 +257,11 @@ int main(int count, char **arguments)
         if (backend->failure[0] != '\0') {
             backend->calls->close(backend);
             backend = open_backend(options.backend);
+        }
+        if (og_bench_is_aes_case(cases[i].name)) {
+            double rate = og_bench_aes_case(backend, cases[i].name, options.plan.seconds);
+            print_aes(backend, cases[i].name, rate, options.json);
+            continue;
         }
         struct figures figures = measure(backend, &cases[i], options.plan);
         print_figures(backend, cases[i].name, &figures, options.json);

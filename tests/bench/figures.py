@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Measures the figures of docs/performance.md, prints them as tables, and writes them as JSON.
+"""Measures the figures that the docs publish, and prints them as tables.
 
-Every rate is over wall time. An item that fails is reported and the rest go on.
+Every rate is over wall time. An item that fails is reported, the rest go on, and the status is 1.
 """
 
 import argparse
@@ -12,61 +12,63 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
-from bench_rig import Record
-from figure_sections import Item, Sections
+from rig.programs import Record
+from rig.tables import print_table
+from sections import aes, backends, classics, library, rsa, tls
+from sections.session import Item, Section, Session, positive
 
-# In running order: the backend has the GPU to itself, and memory comes after the loads.
-SECTIONS = {
-    "backend": Sections.backend,
-    "signers": Sections.signers,
-    "cpu": Sections.cpu,
-    "blocking": Sections.blocking,
-    "multi": Sections.multi,
-    "offered": Sections.offered,
-    "keys": Sections.keys,
-    "matrix": Sections.matrix,
-    "threads": Sections.threads,
-    "overhead": Sections.overhead,
-    "memory": Sections.memory,
-    "faults": Sections.faults,
+# In running order.
+GROUPS = {
+    "backends": backends,
+    "rsa": rsa,
+    "aes": aes,
+    "library": library,
+    "classics": classics,
+    "tls": tls,
 }
-CASES = [
-    *(f"private:{bits}" for bits in (1024, 2048, 3072, 4096, 8192)),
-    "private:2048:keys=1000",
-    "public:1024",
-    "public:2048",
-]
+SECTIONS: dict[str, tuple[str, Section]] = {
+    section.__name__.replace("_", "-"): (group, section)
+    for group, module in GROUPS.items()
+    for section in module.SECTIONS
+}
+
+
+class HelpFormatter(argparse.ArgumentDefaultsHelpFormatter, argparse.RawDescriptionHelpFormatter):
+    pass
 
 
 def read_options() -> argparse.Namespace:
+    rows = (f"  {group:9}{name:13}{each.__doc__}" for name, (group, each) in SECTIONS.items())
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+        description=__doc__,
+        epilog="\n".join(["groups and their sections:", *rows]),
+        formatter_class=HelpFormatter,
     )
     add = parser.add_argument
-    add("--build", type=Path, default=Path(__file__).resolve().parents[2] / "build", help="folder")
-    add("--out", type=Path, required=True, help="JSON file; sections not run again are kept")
-    add("--sections", nargs="+", choices=SECTIONS, default=list(SECTIONS), help="what to measure")
-    add("--backend", choices=["auto", "cuda", "opencl"], default="auto", help="for the service")
-    add("--bits", type=int, nargs="+", default=[2048, 3072, 4096], help="the first is the main one")
-    add("--seconds", type=float, default=0.4, help="one measurement; some take 2 or 4 times this")
-    add("--warm-up", type=float, default=0.4, help="seconds before each ossl-gpu bench row")
-    add("--repeats", type=int, default=3, help="interleaved, where two rates are compared")
+    add("--sections", nargs="+", choices=[*GROUPS, *SECTIONS], default=list(GROUPS), metavar="NAME",
+        help="sections or groups, as listed below")  # fmt: skip
+    add("--out", type=Path, help="JSON file; sections not run again are kept")
     add("--budget", type=float, default=3600, help="start no item after this many seconds")
+    add("--build", type=Path, default=Path(__file__).resolve().parents[2] / "build", help="folder")
+    add("--prebuilt", action="store_true", help="build nothing, as in a copied build folder")
+    add("--backend", choices=["auto", "cuda", "opencl"], default="auto",
+        help="with auto, the tables that compare backends have both")  # fmt: skip
+    add("--wait", choices=["auto", "spin", "nap"], default="auto", help="for the service")
+    add("--offload", choices=["auto", "always"], default="auto", help="where a table names none")
+    add("--seconds", type=float, default=0.3, help="one measurement; some take a multiple")
+    add("--warm-up", type=float, default=0.4, help="seconds before each; likewise")
+    add("--repeats", type=positive, default=3, help="interleaved, where two rates are compared")
     add("--patience", type=float, default=60, help="seconds that one program may take")
-    add("--cases", nargs="+", default=CASES, help="for backend_bench")
-    add("--concurrency", type=int, nargs="+", default=[1, 4, 16, 64, 512, 4096], help="for matrix")
-    add("--signers", type=int, nargs="+", default=[1, 8], help="processes, for signers")
-    add("--threads", type=int, nargs="+", default=[16, 64, 512], help="for threads")
-    add("--multi", type=int, default=64, help="processes with no async jobs")
-    add("--multi-async", type=int, nargs=2, default=[12, 512], help="processes, and jobs in each")
-    add("--multi-seconds", type=int, default=3, help="for openssl speed -multi")
-    add("--multi-offload", choices=["auto", "always"], default="auto", help="likewise")
-    add("--offered", type=int, default=100_000, help="signs a second")
-    add("--offered-processes", type=int, default=4, help="that offer them")
-    add("--keys", type=int, default=1000, help="mixed")
-    return parser.parse_args()
+    for group, module in GROUPS.items():
+        if hasattr(module, "add_options"):
+            module.add_options(parser.add_argument_group(group).add_argument)
+    options = parser.parse_args()
+    asked = set(options.sections)
+    options.sections = [name for name, (group, _) in SECTIONS.items() if asked & {name, group}]
+    return options
 
 
 def describe_host() -> Record:
@@ -78,66 +80,67 @@ def describe_host() -> Record:
     }
 
 
-def cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.0f}" if value >= 100 else f"{value:.3f}"
-    return str(value)
-
-
-def print_table(records: list[Record]) -> None:
-    names = list(dict.fromkeys(name for record in records for name in record if name != "error"))
-    rows = [names, *([cell(record.get(name, "-")) for name in names] for record in records)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row, record in zip(rows, [{}, *records], strict=True):
-        line = "  ".join(text.rjust(width) for text, width in zip(row, widths, strict=True))
-        print(line + (f"  FAILED: {record['error']}" if "error" in record else ""), flush=True)
-
-
-def attempt(name: str, item: Item, deadline: float) -> list[Record]:
+def attempt(session: Session, name: str, item: Item, deadline: float) -> list[Record]:
     if time.monotonic() > deadline:
         return [{"error": f"{name}: no time was left"}]
+    records = []
     try:
-        return item()
+        records = item()
+        session.require_no_faults()
     except Exception as error:  # Time on a GPU is dear, so nothing may cost the other figures.
-        return [{"error": f"{name}: {type(error).__name__}: {error}"}]
+        records.append({"error": f"{name}: {type(error).__name__}: {error}"})
+    return records
 
 
-def measure(sections: Sections, options: argparse.Namespace, results: Record) -> bool:
+def measure(session: Session, results: Record) -> bool:
     """Writes the file after every item, and returns whether all of them succeeded."""
+    options = session.options
     deadline = time.monotonic() + options.budget
     host = describe_host()
-    chosen = [name for name in SECTIONS if name in options.sections]
-    for name in chosen:
+    failed = []
+    for name in options.sections:
         began = time.monotonic()
+        _, section = SECTIONS[name]
         records = results["sections"][name] = []
-        for title, item in SECTIONS[name](sections):
-            records += attempt(title, item, deadline)
-            results["hardware"][name] = host | sections.device
-            options.out.write_text(json.dumps(results, indent=1) + "\n")
-        print(f"\n[{name}, {time.monotonic() - began:.0f} s] {SECTIONS[name].__doc__}")
+        for title, item in section(session):
+            records += attempt(session, title, item, deadline)
+            results["hardware"][name] = host | session.device
+            if options.out:
+                options.out.write_text(json.dumps(results, indent=1) + "\n")
+        print(f"\n[{name}, {time.monotonic() - began:.0f} s] {section.__doc__}")
         print_table(records)
-    print("\n" + ", ".join(f"{name}: {value}" for name, value in (host | sections.device).items()))
-    return not any("error" in record for name in chosen for record in results["sections"][name])
+        if any("error" in record for record in records):
+            failed.append(name)
+    print("\n" + ", ".join(f"{name}: {value}" for name, value in (host | session.device).items()))
+    if failed:
+        print("FAILED:", *failed)
+    return not failed
+
+
+def earlier_results(out: Path | None) -> Record:
+    """Also makes sure that the file can be written, before any time is spent."""
+    results: Record = {"hardware": {}, "sections": {}}
+    if out is None:
+        return results
+    try:
+        if out.exists() and out.stat().st_size > 0:
+            earlier = json.loads(out.read_text())
+            results = {name: dict(earlier[name]) for name in results}
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.touch()
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        sys.exit(f"figures.py: {out} is not a file of figures to add to: {error!r}")
+    return results
 
 
 def main() -> int:
     options = read_options()
-    results: Record = {"hardware": {}, "sections": {}}
-    try:
-        if options.out.exists() and options.out.stat().st_size > 0:
-            earlier = json.loads(options.out.read_text())
-            results = {name: dict(earlier[name]) for name in results}
-        options.out.parent.mkdir(parents=True, exist_ok=True)
-        options.out.touch()
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        sys.exit(f"figures.py: {options.out} is not a file of figures to add to: {error!r}")
-
+    if not (options.build / "tests").is_dir():
+        sys.exit(f"figures.py: {options.build} is not a build with -DOSSL_GPU_TESTS=ON")
+    results = earlier_results(options.out)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("figures.py: terminated"))
-    sections = Sections(options)
-    try:
-        return 0 if measure(sections, options, results) else 1
-    finally:
-        sections.service.stop()
+    with closing(Session(options)) as session:
+        return 0 if measure(session, results) else 1
 
 
 if __name__ == "__main__":

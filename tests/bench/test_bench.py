@@ -10,8 +10,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from bench_rig import MeasurementError, Rig, Service
-from figure_sections import rate_between, settled
+from rig.programs import MeasurementError, Rig, Service
+from sections.rsa import rate_between, settled
 
 HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("OSSL_GPU_BUILD_DIR", HERE.parents[1] / "build")).resolve()
@@ -173,7 +173,9 @@ def test_a_bad_option_is_named(unserved, options):
     assert options.split()[0] in result.stderr
 
 
-@pytest.mark.parametrize("case", ["private", "private:512", "public:1024:e=4", "public:1024:key=2"])
+@pytest.mark.parametrize(
+    "case", ["private", "private:512", "public:1024:e=4", "public:1024:key=2", "aes:hots"]
+)
 def test_a_bad_case_is_named(unserved, case):
     result = unserved.run("tests/bin/backend_bench", case)
     assert result.returncode == 2
@@ -198,18 +200,21 @@ def test_only_a_close_call_is_measured_again_and_its_first_run_is_dropped():
         settled(row(2.0, 0.5), lambda: [{"error": "no device"}], 3)
 
 
-def test_every_figure_and_the_plot(rig, tmp_path):
+def test_the_rsa_and_backend_figures_and_the_plot(rig, tmp_path):
     figures, plot = tmp_path / "figures.json", tmp_path / "plot.svg"
     options = f"""--backend {rig.status()["backend"]} --bits 1024 --seconds 0.2 --warm-up 0
         --repeats 1 --cases private:1024:keys=3:depth=8 public:1024:depth=8 --concurrency 1 4
-        --threads 3 --multi 2 --multi-async 2 4 --multi-seconds 1 --multi-offload always
-        --offered 100 --keys 3 --signers 2 --build"""
+        --threads 3 --multi 2 --multi-async 2 4 --multi-seconds 1 --offload always
+        --offered 100 --keys 3 --signers 2 --messages 8 --sections backends cpu blocking multi
+        offered keys matrix threads overhead memory signers batch --build"""
     result = script("figures.py", options, BUILD, "--out", figures)
     assert result.returncode == 0, result.stdout + result.stderr
     results = json.loads(figures.read_text())
     assert all(results["sections"].values())
     assert all(row["verified"] > 0 for row in results["sections"]["backend"])
-    assert all(row["device_share"] == 1 for row in results["sections"]["multi"])
+    assert all(row["gb_per_s"] > 0 for row in results["sections"]["aes-device"])
+    for name in "multi", "batch":
+        assert all(row["device_share"] == 1 for row in results["sections"][name])
     assert results["hardware"]["matrix"]["device"] == rig.status()["device"]
 
     assert script("plot.py", "", figures, plot).returncode == 0
@@ -225,3 +230,13 @@ def test_a_failed_item_costs_no_other(tmp_path):
     assert "bad case" in sections["backend"][0]["error"]
     assert all(row["rate"] > 0 for row in sections["cpu"])
     assert sections["keys"] == [{"ratio": 1}]
+
+
+def test_no_item_starts_once_the_budget_is_spent(tmp_path):
+    figures = tmp_path / "figures.json"
+    assert script("figures.py", "--budget 0 --build", BUILD, "--out", figures).returncode == 1
+    sections = json.loads(figures.read_text())["sections"]
+    assert {"signers", "untuned", "shared"} < set(sections)
+    for rows in sections.values():
+        assert rows
+        assert all(row["error"].endswith("no time was left") for row in rows)

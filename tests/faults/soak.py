@@ -18,12 +18,12 @@ from pathlib import Path
 from statistics import median_low
 
 TESTS = Path(__file__).resolve().parents[1]
-sys.path[:0] = [str(TESTS / "bench"), str(TESTS / "bench/tls")]
+sys.path.insert(0, str(TESTS / "bench"))
 
-from bench_rig import MeasurementError, Record, Rig, Service  # noqa: E402
-from figures import print_table  # noqa: E402
-from tls_clients import Load, verifying  # noqa: E402
-from tls_servers import ADMIT_WORKERS, IS_ROOT, Identity, Nginx, children, wait_for  # noqa: E402
+from rig.programs import MeasurementError, Record, Rig, Service  # noqa: E402
+from rig.tables import print_table  # noqa: E402
+from rig.tls_clients import Load, verifying  # noqa: E402
+from rig.tls_servers import ADMIT_WORKERS, IS_ROOT, Identity, Nginx, children, wait_for  # noqa: E402
 
 GROUPS = "service", "callers", "nginx"
 # Handshakes that the CPU signs while the service starts are not counted against it.

@@ -122,11 +122,18 @@ def test_bench_reports_the_devices_work(gpu, service):
 
 @pytest.mark.skipif(not FULL, reason="takes a minute: scripts/test --full")
 def test_the_figures_come_from_openssl_speed(service, tmp_path):
-    command = [sys.executable, ROOT / "tests" / "bench" / "aes_figures.py", "--build", BUILD]
-    command += ["--backend", service.status()["backend"], "--offload", "always", "--multi", "2"]
-    command += ["--seconds", "0.5", "--repeats", "1", "--out", tmp_path / "figures.json"]
+    command = [sys.executable, ROOT / "tests" / "bench" / "figures.py", "--build", BUILD]
+    command += [
+        "--backend",
+        service.status()["backend"],
+        "--offload",
+        "always",
+        "--sections",
+        "aes",
+    ]
+    command += ["--seconds", "0.2", "--repeats", "1", "--out", tmp_path / "figures.json"]
     subprocess.run(command, check=True, timeout=600)
     sections = json.loads((tmp_path / "figures.json").read_text())["sections"]
-    assert all(row["on_device"] > 0.9 for row in sections["streams"] if row["bytes"] > 4096)
-    assert all(row["on_device"] == 0 for row in sections["unserved"])
-    assert sections["rsa"][1]["aes"] > 0
+    assert all(row["on_device"] > 0.9 for row in sections["aes-streams"] if row["bytes"] > 4096)
+    assert all(row["on_device"] == 0 for row in sections["aes-unserved"])
+    assert sections["aes-and-rsa"][1]["aes"] > 0

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from bench_rig import Rig, Service
-from tls_clients import dial, fetch, trusting
-from tls_servers import ADMIT_WORKERS, CONF, Identity, NotInstalledError, Server, wait_for
+from rig.programs import Rig, Service
+from rig.tls_clients import dial, fetch, trusting
+from rig.tls_servers import ADMIT_WORKERS, CONF, Identity, NotInstalledError, Server, wait_for
 
 BUILD = Path(os.environ.get("OSSL_GPU_BUILD_DIR", CONF.parent / "build")).resolve()
 FULL = "OSSL_GPU_TEST_FULL" in os.environ

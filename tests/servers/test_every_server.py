@@ -4,9 +4,8 @@ import ssl
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from server_fixtures import FULL, begin_handshakes, serves_others_meanwhile
-from tls_clients import Load, verifying, visit
-from tls_servers import (
+from rig.tls_clients import Load, verifying, visit
+from rig.tls_servers import (
     Apache,
     BlockingNginx,
     EnabledNginx,
@@ -16,6 +15,7 @@ from tls_servers import (
     Python,
     wait_for,
 )
+from server_fixtures import FULL, begin_handshakes, serves_others_meanwhile
 
 RELOADING = [Nginx, BlockingNginx, Haproxy, MasterWorkerHaproxy, Apache]
 RELOADS = 20 if FULL else 3

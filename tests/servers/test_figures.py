@@ -4,12 +4,13 @@ import json
 import subprocess
 import sys
 
+import figures as driver
 import pytest
-import tls_figures
-from bench_rig import MeasurementError
+from rig.programs import MeasurementError
+from rig.tls_clients import Load
+from rig.tls_servers import BlockingNginx, Nginx, wait_for
+from sections import tls
 from server_fixtures import BUILD
-from tls_clients import Load
-from tls_servers import BlockingNginx, Nginx, wait_for
 
 
 def test_each_handshake_that_the_client_counts_is_one_signature(start, device):
@@ -41,18 +42,18 @@ def test_the_client_counts_a_bad_answer_as_a_failure(edits, start):
     ],
 )
 def test_a_figure_needs_its_counters(key, provider, change, complaint):
-    case = tls_figures.Case(Nginx, key, 1, provider, must_offload=provider)
+    case = tls.Case(Nginx, key, 1, provider, must_offload=provider)
     row = {"failures": 0, "verified": 9, "on_device": float(provider), "server_busy": 1.0}
-    tls_figures.judge(case, row)
+    tls.judge(case, row)
     with pytest.raises(MeasurementError, match=complaint):
-        tls_figures.judge(case, row | change)
+        tls.judge(case, row | change)
 
 
 def test_the_command_measures_a_section(start, device, tmp_path):
     start(Nginx).kill()
-    options = "--sections module --bits 2048 --offload always --repeats 1 --connections 8"
-    command = [sys.executable, tls_figures.__file__, *options.split(), "--build", BUILD]
-    command += ["--seconds", "1", "--warm-up", "0.3", "--out", tmp_path / "figures.json"]
+    options = "--sections module --tls-bits 2048 --offload always --repeats 1 --connections 8"
+    command = [sys.executable, driver.__file__, *options.split(), "--build", BUILD]
+    command += ["--tls-seconds", "1", "--tls-warm-up", "0.3", "--out", tmp_path / "figures.json"]
     result = subprocess.run(
         [*command, "--backend", device.rig.status()["backend"]], capture_output=True, timeout=300
     )

@@ -5,9 +5,9 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+from rig.tls_clients import dial, fetch, visit
+from rig.tls_servers import IS_ROOT, Haproxy, MasterWorkerHaproxy, wait_for
 from server_fixtures import FULL, begin_handshakes, descriptors, serves_others_meanwhile
-from tls_clients import dial, fetch, visit
-from tls_servers import IS_ROOT, Haproxy, MasterWorkerHaproxy, wait_for
 
 MOST_ABANDONED_JOBS = 2048
 

@@ -8,9 +8,9 @@ import subprocess
 import time
 
 import pytest
+from rig.tls_clients import PATIENCE, REQUEST, dial, fetch, trusting, visit
+from rig.tls_servers import Nginx, is_running, wait_for
 from server_fixtures import FULL, HalfOpen, begin_handshakes, descriptors, serves_others_meanwhile
-from tls_clients import PATIENCE, REQUEST, dial, fetch, trusting, visit
-from tls_servers import Nginx, is_running, wait_for
 
 VERSIONS = [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3]
 RUNNERS = 64

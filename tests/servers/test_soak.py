@@ -5,8 +5,8 @@ import sys
 
 import pytest
 import soak
+from rig.tls_servers import Nginx
 from server_fixtures import BUILD
-from tls_servers import Nginx
 
 HEALTHY = {"failures": 0, "faults": 0, "workers_lost": 0, "resume_s": 0.3}
 HEALTHY |= {"handshakes": 1000, "nginx_on_device": 990}

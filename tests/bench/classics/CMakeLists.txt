@@ -1,6 +1,6 @@
 og_add_test(classics_model SOURCES variants_test.cpp LIBRARIES og_aes_rig og_kernels_common og_simt)
 
-# classics.py builds the rest when an experiment needs it, but for the key set that its test uses.
+# figures.py builds the rest when an experiment needs it, but for the key set that its test uses.
 add_executable(classics_key_set EXCLUDE_FROM_ALL key_set.c)
 target_link_libraries(classics_key_set PRIVATE og_test_support)
 foreach(bits 2048 3072 4096 6144 8192)

@@ -1,14 +1,11 @@
-/*
- * The OpenCL AES kernel's rate on device memory, in place and for one pass.
- * OpenSSL checks every byte.
- */
+/* The OpenCL AES kernel on device memory, in place, without the second pass that checks it. */
 #include <err.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "base/wait.h"
 #include "kernels/opencl/aes_slot.h"
+#include "tests/bench/backend_aes.h"
 #include "tests/kernels/aes_rig.h"
 #include "tests/support/suite.h"
 
@@ -17,8 +14,6 @@ enum {
     CPU_BYTES = 1 << 20,
     PIECE_BYTES = 1 << 20,
     HEAD_BYTES = sizeof(struct og_cl_aes_launch),
-    /* Odd, so that ciphertext remains. */
-    REPEATS = 21,
 };
 
 static void require(const struct og_cl_queue *queue, bool succeeded)
@@ -30,12 +25,9 @@ static void require(const struct og_cl_queue *queue, bool succeeded)
 /* Returns the time at which the queue ran dry, in seconds. */
 static double finish(struct og_cl_queue *queue)
 {
-    struct timespec now;
-
     require(queue, og_cl_succeeded(queue->device->cl.Finish(queue->commands), "a command",
                                    queue->failure));
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    return (double)og_now_ns() / 1e9;
 }
 
 static void upload(struct og_cl_queue *queue, const struct og_aes_job *job, size_t items)
@@ -67,17 +59,15 @@ static void check(struct og_cl_queue *queue, struct og_aes_job rest)
     }
 }
 
-int main(void)
+double og_bench_opencl_aes(void)
 {
     struct og_cl_device device = {0};
     struct og_cl_queue queue = {0};
     char why_not[OG_BACKEND_TEXT_BYTES];
     uint64_t seed = 1;
 
-    if (!og_cl_device_open(&device, 0, true, why_not)) {
-        warnx("no device: %s", why_not);
-        return OG_TEST_SKIPPED;
-    }
+    if (!og_cl_device_open(&device, 0, true, why_not))
+        errx(EXIT_FAILURE, "no device: %s", why_not);
     struct og_aes_job job = {.length = device.is_cpu ? CPU_BYTES : GPU_BYTES};
     size_t items = job.length / og_cl_aes_item_bytes(&device);
     size_t bytes = HEAD_BYTES + job.length;
@@ -89,14 +79,12 @@ int main(void)
     upload(&queue, &job, items);
 
     double start = finish(&queue);
-    for (int i = 0; i < REPEATS; i++)
+    for (int i = 0; i < OG_BENCH_AES_PASSES; i++)
         require(&queue, og_cl_queue_run(&queue, OG_CL_AES_CTR, items));
     double seconds = finish(&queue) - start;
 
     check(&queue, job);
-    printf("%s: %.1f GB/s on %zu MiB\n", device.name, REPEATS * (double)job.length / seconds / 1e9,
-           job.length >> 20);
     og_cl_queue_close(&queue);
     og_cl_device_close(&device);
-    return EXIT_SUCCESS;
+    return OG_BENCH_AES_PASSES * (double)job.length / seconds;
 }

@@ -1,4 +1,4 @@
-"""Runs the real `openssl speed` on one RSA size, and follows its progress on standard error."""
+"""Runs the real `openssl speed`, and follows its progress on standard error."""
 
 import os
 import re
@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from bench_rig import MeasurementError, Rig
+from rig.programs import MeasurementError, Rig
 
 PHASE_BEGINS = re.compile(r"\+DTP:\d+:(private|public):")
 SIGNING_ENDS = re.compile(r"\+R1:(\d+):\d+:([\d.]+)")
 RATES = re.compile(r"\+F2:\d+:\d+:([\d.]+):([\d.]+)")
+AES_BEGINS = re.compile(r"\+DT:")
+AES_ENDS = re.compile(r"\+R:(\d+):AES-256-CTR:([\d.]+)")
 
 
 @dataclass(frozen=True)
@@ -100,3 +102,24 @@ def together(
                 reported = sum(count / taken for count, taken in results)
                 return Together(reported, sum(c for c, _ in results), began, time.monotonic())
     raise incomplete(log)
+
+
+def aes_arguments(size: int, seconds: int, processes: int) -> list[str]:
+    multi = ["-multi", str(processes)] if processes > 1 else []
+    return [*multi, "-seconds", str(seconds), "-bytes", str(size), "-evp", "aes-256-ctr"]
+
+
+def aes(rig: Rig, offload: str, size: int, seconds: float, processes: int) -> tuple[float, int]:
+    """GB/s, and the bytes done. One process is stopped early; -multi takes whole seconds."""
+    log = ""
+    limit = int(seconds) + 2 if processes == 1 else max(round(seconds), 1)
+    with running(rig, offload, aes_arguments(size, limit, processes)) as (pid, lines):
+        for line in lines:
+            log += line
+            if processes == 1 and AES_BEGINS.search(line):
+                time.sleep(seconds)
+                os.kill(pid, signal.SIGALRM)
+    results = [(int(count) * size, float(taken)) for count, taken in AES_ENDS.findall(log)]
+    if len(results) != processes:
+        raise incomplete(log)
+    return sum(done / taken for done, taken in results) / 1e9, sum(done for done, _ in results)

@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
-from bench_rig import MeasurementError, Rig, pinned
+from rig.programs import MeasurementError, Rig, pinned
 
 CONF = Path(__file__).resolve().parents[3] / "conf"
 IS_ROOT = os.geteuid() == 0

@@ -61,11 +61,15 @@ class Rig:
         }
 
     def run(
-        self, program: str, *arguments: object, cores: Iterable[int] = ()
+        self, program: str, *arguments: object, cores: Iterable[int] = (), offload: str = "auto"
     ) -> subprocess.CompletedProcess[str]:
         command = [*pinned(cores), str(self.build / program), *map(str, arguments)]
         return subprocess.run(
-            command, env=self.environment(), capture_output=True, text=True, timeout=self.patience
+            command,
+            env=self.environment(offload),
+            capture_output=True,
+            text=True,
+            timeout=self.patience,
         )
 
     def output(self, program: str, *arguments: object) -> str:
@@ -74,6 +78,16 @@ class Rig:
         if not result.stdout or result.returncode < 0:
             raise MeasurementError(f"{program}: status {result.returncode}: {result.stderr[:400]}")
         return result.stdout
+
+    def records(
+        self, program: str, *arguments: object, cores: Iterable[int] = (), offload: str = "auto"
+    ) -> list[Record]:
+        """The lines of JSON from a program in tests/bin, which must succeed."""
+        result = self.run(f"tests/bin/{program}", *arguments, cores=cores, offload=offload)
+        if result.returncode != 0:
+            log = (result.stderr or result.stdout)[-400:]
+            raise MeasurementError(f"{program}: status {result.returncode}: {log!r}")
+        return [json.loads(line) for line in result.stdout.splitlines()]
 
     def status(self) -> Record:
         return dict(json.loads(self.output("ossl-gpu", "status", "--json")))
@@ -99,13 +113,16 @@ class Service:
         self.variables = variables
         self.process: subprocess.Popen[bytes] | None = None
 
+    def is_running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
     def start(self) -> Record:
         """Starts it unless it is running, and returns its status once that has settled."""
-        if self.process is None or self.process.poll() is not None:
+        if not self.is_running():
             environment = self.rig.environment() | self.variables
             self.process = subprocess.Popen(self.command, env=environment)
         deadline = time.monotonic() + self.rig.patience
-        while self.process.poll() is None and time.monotonic() < deadline:
+        while self.is_running() and time.monotonic() < deadline:
             answer = self.rig.run("ossl-gpu", "status", "--json").stdout
             if answer and (status := json.loads(answer))["state"] != "starting":
                 return dict(status)

@@ -6,14 +6,12 @@
 #include <osslgpu.h>
 
 #include "base/wait.h"
+#include "tests/bench/evp/evp_bench.h"
 #include "tests/support/keys.h"
-#include "tests/support/suite.h"
 
 enum {
-    DIGEST_BYTES = 32,
     ROUNDS = 3,
     CPU_CHECKS = 200,
-    MOST_BITS = 8192,
 };
 
 typedef ossl_gpu_status rsa_call(ossl_gpu *, EVP_PKEY *, const ossl_gpu_rsa_padding *,
@@ -36,14 +34,6 @@ static size_t count, size;
 static uint8_t *digests, *blocks;
 static ossl_gpu_rsa_message *messages;
 
-static void require(bool condition, const char *failure)
-{
-    if (condition)
-        return;
-    fprintf(stderr, "batch_bench: %s\n", failure);
-    exit(EXIT_FAILURE);
-}
-
 static uint64_t device_operations(void)
 {
     uint64_t private_ops = 0, public_ops = 0;
@@ -59,8 +49,8 @@ static void measure(const char *action, rsa_call *call, const struct scheme *sch
 
     for (size_t i = 0; i < count; i++)
         messages[i] = (ossl_gpu_rsa_message){
-            .input = decrypts ? blocks + i * size : digests + i * DIGEST_BYTES,
-            .input_length = decrypts ? size : DIGEST_BYTES,
+            .input = decrypts ? blocks + i * size : digests + i * OG_BENCH_DIGEST_BYTES,
+            .input_length = decrypts ? size : OG_BENCH_DIGEST_BYTES,
             .output = blocks + i * size,
             .output_length = size,
         };
@@ -69,11 +59,10 @@ static void measure(const char *action, rsa_call *call, const struct scheme *sch
     const double seconds = (double)(og_now_ns() - started_ns) / OG_NS_PER_S;
     const double share = (double)(device_operations() - before) / (double)count;
 
-    require(status == OSSL_GPU_OK, ossl_gpu_last_error());
-    printf("%-7s %-4s %8.4f s %10.0f /s %6.2f%% on the device\n", action, scheme->name, seconds,
-           (double)count / seconds, 100 * share);
-    fflush(stdout);
-    require(share >= 0.9, "the CPU did over a tenth of the work");
+    og_bench_require(status == OSSL_GPU_OK, ossl_gpu_last_error());
+    printf("{\"action\": \"%s\", \"padding\": \"%s\", \"rate\": %.1f, \"device_share\": %.4f}\n",
+           action, scheme->name, (double)count / seconds, share);
+    og_bench_require(share >= 0.9, "the CPU did over a tenth of the work");
 }
 
 /* Verification covers them all; this keeps signing and verifying from being wrong together. */
@@ -81,33 +70,34 @@ static void verify_some_with_openssl(const struct scheme *scheme)
 {
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(key, NULL);
 
-    require(EVP_PKEY_verify_init(context) > 0 &&
-                EVP_PKEY_CTX_set_rsa_padding(context, scheme->padding.mode) > 0 &&
-                EVP_PKEY_CTX_set_signature_md(context, EVP_sha256()) > 0,
-            "OpenSSL cannot verify");
+    og_bench_require(EVP_PKEY_verify_init(context) > 0 &&
+                         EVP_PKEY_CTX_set_rsa_padding(context, scheme->padding.mode) > 0 &&
+                         EVP_PKEY_CTX_set_signature_md(context, EVP_sha256()) > 0,
+                     "OpenSSL cannot verify");
     for (size_t i = 0; i < count; i += count / CPU_CHECKS + 1)
-        require(EVP_PKEY_verify(context, blocks + i * size, size, digests + i * DIGEST_BYTES,
-                                DIGEST_BYTES) == 1,
-                "a signature is wrong");
+        og_bench_require(EVP_PKEY_verify(context, blocks + i * size, size,
+                                         digests + i * OG_BENCH_DIGEST_BYTES,
+                                         OG_BENCH_DIGEST_BYTES) == 1,
+                         "a signature is wrong");
     EVP_PKEY_CTX_free(context);
 }
 
 static void decrypt_some_with_openssl(const struct scheme *scheme)
 {
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(key, NULL);
-    uint8_t plain[MOST_BITS / 8];
+    uint8_t plain[OG_BENCH_MOST_BITS / 8];
 
-    require(EVP_PKEY_decrypt_init(context) > 0 &&
-                EVP_PKEY_CTX_set_rsa_padding(context, scheme->padding.mode) > 0 &&
-                (scheme->padding.digest == NULL ||
-                 EVP_PKEY_CTX_set_rsa_oaep_md(context, EVP_sha256()) > 0),
-            "OpenSSL cannot decrypt");
+    og_bench_require(EVP_PKEY_decrypt_init(context) > 0 &&
+                         EVP_PKEY_CTX_set_rsa_padding(context, scheme->padding.mode) > 0 &&
+                         (scheme->padding.digest == NULL ||
+                          EVP_PKEY_CTX_set_rsa_oaep_md(context, EVP_sha256()) > 0),
+                     "OpenSSL cannot decrypt");
     for (size_t i = 0; i < count; i += count / CPU_CHECKS + 1) {
         size_t length = sizeof(plain);
-        require(EVP_PKEY_decrypt(context, plain, &length, blocks + i * size, size) > 0 &&
-                    length == DIGEST_BYTES &&
-                    memcmp(plain, digests + i * DIGEST_BYTES, length) == 0,
-                "a ciphertext is wrong");
+        og_bench_require(EVP_PKEY_decrypt(context, plain, &length, blocks + i * size, size) > 0 &&
+                             length == OG_BENCH_DIGEST_BYTES &&
+                             memcmp(plain, digests + i * OG_BENCH_DIGEST_BYTES, length) == 0,
+                         "a ciphertext is wrong");
     }
     EVP_PKEY_CTX_free(context);
 }
@@ -124,28 +114,27 @@ static void run(const struct scheme *scheme)
     decrypt_some_with_openssl(scheme);
     measure("decrypt", ossl_gpu_rsa_decrypt, scheme);
     for (size_t i = 0; i < count; i++)
-        require(messages[i].output_length == DIGEST_BYTES &&
-                    memcmp(blocks + i * size, digests + i * DIGEST_BYTES, DIGEST_BYTES) == 0,
-                "a plaintext is wrong");
+        og_bench_require(messages[i].output_length == OG_BENCH_DIGEST_BYTES &&
+                             memcmp(blocks + i * size, digests + i * OG_BENCH_DIGEST_BYTES,
+                                    OG_BENCH_DIGEST_BYTES) == 0,
+                         "a plaintext is wrong");
 }
 
-int main(int argc, char **argv)
+void og_bench_batch(size_t message_count, int bits)
 {
-    const int bits = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 2048;
     uint64_t seed = 1;
 
-    count = argc > 1 ? strtoul(argv[1], NULL, 10) : 1 << 20;
-    require(argc <= 3 && count > 0 && count <= 1 << 26 && bits >= 1024 && bits <= MOST_BITS,
-            "the arguments are [MESSAGES [BITS]], and a service must be running");
+    count = message_count;
     key = EVP_PKEY_new();
     EVP_PKEY_assign_RSA(key, og_test_key(bits / 2, bits / 2, OG_PRIME_RANDOM, RSA_F4, 0));
     size = (size_t)EVP_PKEY_get_size(key);
-    digests = malloc(count * DIGEST_BYTES);
+    digests = malloc(count * OG_BENCH_DIGEST_BYTES);
     blocks = malloc(count * size);
     messages = malloc(count * sizeof(*messages));
-    require(digests != NULL && blocks != NULL && messages != NULL, "out of memory");
-    og_test_random_bytes(&seed, digests, count * DIGEST_BYTES);
-    require(ossl_gpu_open(NULL, &gpu) == OSSL_GPU_OK, ossl_gpu_last_error());
+    og_bench_require(digests != NULL && blocks != NULL && messages != NULL, "out of memory");
+    og_test_random_bytes(&seed, digests, count * OG_BENCH_DIGEST_BYTES);
+    const ossl_gpu_status opened = ossl_gpu_open(NULL, &gpu);
+    og_bench_require(opened == OSSL_GPU_OK, ossl_gpu_last_error());
 
     /* The first round also connects, sends the key and touches the output for the first time. */
     for (int round = 1; round < ROUNDS; round++)
@@ -153,5 +142,4 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < OG_COUNT(schemes); i++)
         run(&schemes[i]);
     ossl_gpu_close(gpu);
-    return EXIT_SUCCESS;
 }

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from bench_rig import MeasurementError, Record, pinned
-from tls_servers import Identity, Server
+from rig.programs import MeasurementError, Record, pinned
+from rig.tls_servers import Identity, Server
 
 REQUEST = b"GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
 PATIENCE = 60

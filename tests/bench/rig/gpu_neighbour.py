@@ -41,7 +41,7 @@ class Neighbour:
         finally:
             self.process.send_signal(signal.SIGSTOP)
 
-    def end(self) -> None:
+    def close(self) -> None:
         self.process.kill()
         self.process.wait()
 

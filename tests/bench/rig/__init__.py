@@ -1,0 +1,1 @@
+"""Starts and watches the programs that are measured. The server and soak tests use it too."""

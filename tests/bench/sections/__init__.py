@@ -1,0 +1,1 @@
+"""The sections of figures.py, a file for each group. Each file lists its own in SECTIONS."""

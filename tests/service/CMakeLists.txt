@@ -13,7 +13,7 @@ add_dependencies(service_process_test ossl-gpud)
 add_dependencies(service_tool_test ossl-gpu)
 
 add_executable(service_load load.c)
-target_link_libraries(service_load PRIVATE og_service_rig)
+target_link_libraries(service_load PRIVATE og_relay_rig)
 
 # What `scripts/test --threads` builds.
 get_property(service_tests DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)

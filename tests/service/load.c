@@ -11,13 +11,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/service/rig.h"
+#include "tests/relay/node.h"
 
 static const char usage[] =
     "Usage: service_load [-c CLIENTS] [-j JOBS_EACH] [-i IDLE_CLIENTS] [-l DEVICE_US]\n"
-    "                    [-s SECONDS] [-d DELIVERY_THREADS] [-t] [-n]\n"
+    "                    [-s SECONDS] [-d DELIVERY_THREADS] [-t] [-n] [-r]\n"
     "  -t  wake each job through its own timerfd, not a futex\n"
-    "  -n  let the service nap, so that its CPU time counts work only\n";
+    "  -n  let the service nap, so that its CPU time counts work only\n"
+    "  -r  put a relay, in a process of its own, between the clients and the service\n";
 
 enum {
     EVENTS = 256,
@@ -26,9 +27,11 @@ enum {
 
 static struct {
     int clients, jobs, idle_clients, device_us, seconds;
-    bool timerfds;
+    bool timerfds, relays;
 } plan = {.clients = 1, .jobs = 512, .seconds = 2};
 
+static struct og_node relay;
+static const char *clients_socket = og_rig.socket;
 static const struct og_cheap_key key = {.secret = 1};
 
 struct client {
@@ -100,8 +103,8 @@ static int run_client(uint32_t *latencies, uint64_t end_ns)
 
     client.latencies = latencies;
     client.end_ns = end_ns;
-    if (!og_test_await_status(og_rig.socket, "ready") ||
-        og_peer_open(&client.peer, og_rig.socket) != OG_WELCOME_ACCEPTED ||
+    if (!og_test_await_status(clients_socket, "\"state\": \"ready\"") ||
+        og_peer_open(&client.peer, clients_socket) != OG_WELCOME_ACCEPTED ||
         og_peer_add_key(&client.peer, key) != OG_KEY_STATE_READY)
         return EXIT_FAILURE;
     for (int slot = 0; plan.timerfds && slot < plan.jobs; slot++) {
@@ -128,11 +131,13 @@ static bool read_plan(int count, char **arguments)
 
     og_rig.options.delivery_threads = -1;
     og_rig.options.waiting = OG_WAITING_SPIN;
-    for (int letter; (letter = getopt(count, arguments, "c:j:i:l:s:d:tn")) != -1;) {
+    for (int letter; (letter = getopt(count, arguments, "c:j:i:l:s:d:tnr")) != -1;) {
         if (letter == 't')
             plan.timerfds = true;
         else if (letter == 'n')
             og_rig.options.waiting = OG_WAITING_NAP;
+        else if (letter == 'r')
+            plan.relays = true;
         else if (letter == '?')
             return false;
         else
@@ -177,21 +182,47 @@ static bool report(const uint32_t *latencies, double scheduler_ns, double servic
     return answers > 0 && og_rig_counter("rsa_private_ops") == (int64_t)answers;
 }
 
+static bool start_relay(void)
+{
+    char address[OG_IP_TEXT_BYTES];
+
+    if (!og_listen_address(og_rig.socket, address))
+        return false;
+    relay.waiting = og_rig.options.waiting == OG_WAITING_SPIN ? "spin" : "nap";
+    og_node_start_relay(
+        &relay, og_certificate_issue("relay", (struct og_certificate_order){.subject = "web"}),
+        address, NULL);
+    return og_node_await(&relay, "upstreams_ready", 1);
+}
+
+static bool report_relay(void)
+{
+    clockid_t clock;
+
+    if (clock_getcpuclockid(relay.service.pid, &clock) != 0)
+        return false;
+    printf("the relay: %.1f per batch, %.0f ns of CPU per answer\n",
+           (double)og_rig_counter("rsa_private_ops") / (double)og_node_counter(&relay, "batches"),
+           cpu_ns(clock) / (double)og_rig_counter("rsa_private_ops"));
+    return og_test_service_stop(&relay.service);
+}
+
 static bool measure(const uint32_t *latencies)
 {
     clockid_t scheduler_clock;
     struct og_peer idle;
-    bool sound = og_rig_start(OG_SERVICE_READY);
+    bool sound = og_rig_start(OG_SERVICE_READY) && (!plan.relays || start_relay());
 
     for (int i = 0; i < plan.idle_clients; i++)
-        sound &= og_peer_open(&idle, og_rig.socket) == OG_WELCOME_ACCEPTED;
+        sound &= og_peer_open(&idle, clients_socket) == OG_WELCOME_ACCEPTED;
     pthread_getcpuclockid(og_rig.thread, &scheduler_clock);
     double scheduler_ns = cpu_ns(scheduler_clock);
     double service_ns = cpu_ns(CLOCK_PROCESS_CPUTIME_ID);
-    for (int status = 0; wait(&status) > 0;)
+    for (int i = 0, status = 0; i < plan.clients && wait(&status) > 0; i++)
         sound &= status == 0;
     sound &= report(latencies, cpu_ns(scheduler_clock) - scheduler_ns,
                     cpu_ns(CLOCK_PROCESS_CPUTIME_ID) - service_ns);
+    sound &= !plan.relays || report_relay();
     return og_rig_stop() && sound;
 }
 
@@ -207,6 +238,11 @@ int main(int count, char **arguments)
     getrlimit(RLIMIT_NOFILE, &descriptors);
     descriptors.rlim_cur = descriptors.rlim_max;
     setrlimit(RLIMIT_NOFILE, &descriptors);
+    if (plan.relays) {
+        og_rig_listen();
+        og_test_socket_name(relay.service.socket);
+        clients_socket = relay.service.socket;
+    }
     og_fake.room = 32;
     og_fake.latency_ns = plan.device_us * OG_NS_PER_US;
 

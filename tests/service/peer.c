@@ -9,8 +9,6 @@
 #include <unistd.h>
 
 enum {
-    MODULUS_TOP = 0xf0,
-    MODULUS_FILL = 0x55,
     LOOK_AGAIN_NS = 20000,
 };
 
@@ -104,8 +102,8 @@ void og_cheap_key_message(struct og_cheap_key key, struct og_key_message *messag
         .p = {key.secret},
         .qinv = {key.kind},
     };
-    memset(message->n, MODULUS_FILL, length);
-    message->n[length - 1] = MODULUS_TOP;
+    memset(message->n, OG_CHEAP_MODULUS_FILL, length);
+    message->n[length - 1] = OG_CHEAP_MODULUS_TOP;
 }
 
 void og_peer_send_key(const struct og_peer *peer, struct og_cheap_key key)
@@ -167,7 +165,7 @@ void og_peer_submit(struct og_peer *peer, uint16_t slot, struct og_cheap_key key
     struct og_request request = og_cheap_request(key, OG_RSA_PRIVATE);
     uint8_t *input = peer->region->slots[slot].input;
 
-    memset(input, slot % MODULUS_TOP, request.length);
+    memset(input, slot % OG_CHEAP_MODULUS_TOP, request.length);
     memcpy(input + 1, &slot, sizeof(slot));
     og_peer_publish(peer, slot, request);
 }
@@ -199,7 +197,8 @@ int og_peer_call(struct og_peer *peer, struct og_cheap_key key)
 bool og_peer_gets_result(const struct og_peer *peer, uint16_t slot, struct og_cheap_key key)
 {
     const struct og_slot *shared = &peer->region->slots[slot];
-    uint8_t mask = MODULUS_FILL ^ (shared->request.operation == OG_RSA_PRIVATE ? key.secret : 0);
+    uint8_t mask =
+        OG_CHEAP_MODULUS_FILL ^ (shared->request.operation == OG_RSA_PRIVATE ? key.secret : 0);
     uint8_t difference = 0;
 
     if (og_peer_await(peer, slot) != OG_ANSWER_GOOD)

@@ -14,6 +14,12 @@ struct og_peer {
     uint32_t published;
 };
 
+/* A cheap key's modulus is the first, and then bytes of the second. */
+enum {
+    OG_CHEAP_MODULUS_TOP = 0xf0,
+    OG_CHEAP_MODULUS_FILL = 0x55,
+};
+
 /* A key's id is also its tag, less one. */
 struct og_cheap_key {
     uint32_t id;
@@ -33,7 +39,6 @@ bool og_peer_send(const struct og_peer *peer, const void *message, size_t length
 bool og_peer_await_hang_up(const struct og_peer *peer);
 bool og_peer_await_state(const struct og_peer *peer, enum og_service_state state);
 
-/* Its modulus is 0xf0, then bytes of 0x55. */
 void og_cheap_key_message(struct og_cheap_key key, struct og_key_message *message);
 struct og_request og_cheap_request(struct og_cheap_key key, enum og_operation operation);
 void og_peer_send_key(const struct og_peer *peer, struct og_cheap_key key);

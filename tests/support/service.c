@@ -19,7 +19,7 @@ enum {
     MAX_ARGUMENTS = 16,
     ANSWER_MS = 30000,
     RETRY_US = 2000,
-    JSON_BYTES = 16384,
+    JSON_BYTES = 65536,
 };
 
 void og_test_socket_name(char socket[OG_SOCKET_PATH_BYTES])
@@ -82,7 +82,7 @@ void og_test_program_path(const char *name, char path[PATH_MAX])
         snprintf(path, PATH_MAX, "%s/%s", OG_BUILD_DIR, name);
 }
 
-static pid_t spawn(const char *name, const char *const *arguments)
+pid_t og_test_program_spawn(const char *name, const char *const *arguments)
 {
     char program[PATH_MAX];
     const char *all[MAX_ARGUMENTS + 2] = {program};
@@ -102,14 +102,14 @@ static pid_t spawn(const char *name, const char *const *arguments)
 
 pid_t og_test_service_spawn(const char *const *arguments)
 {
-    return spawn(NULL, arguments);
+    return og_test_program_spawn(NULL, arguments);
 }
 
 static bool start_on(struct og_test_service *service, const char *backend)
 {
     const char *const arguments[] = {"--socket", service->socket, "--backend", backend, NULL};
 
-    service->pid = spawn(service->program, arguments);
+    service->pid = og_test_program_spawn(service->program, arguments);
     for (uint64_t start = og_now_ns(); og_now_ns() - start < PATIENCE_NS; usleep(RETRY_US)) {
         const char *status = og_test_status(service->socket);
         if (status != NULL && strstr(status, "\"state\": \"ready\"") != NULL)

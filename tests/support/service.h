@@ -30,6 +30,8 @@ void og_test_socket_name(char socket[OG_SOCKET_PATH_BYTES]);
 bool og_test_service_start(struct og_test_service *service);
 /* Runs ossl-gpud with these arguments, ended by NULL, and does not wait for it. */
 pid_t og_test_service_spawn(const char *const *arguments);
+/* The same for another program in the build folder. */
+pid_t og_test_program_spawn(const char *name, const char *const *arguments);
 /* Sends SIGTERM, also to a stopped or dead one. True if it exited with status 0. */
 bool og_test_service_stop(struct og_test_service *service);
 

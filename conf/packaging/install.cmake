@@ -91,6 +91,7 @@ endif()
 
 install(FILES conf/ossl-gpu.sysusers DESTINATION lib/sysusers.d RENAME ossl-gpu.conf)
 install(FILES conf/ossl-gpud.socket DESTINATION lib/systemd/system)
+install(FILES conf/ossl-gpud-network.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/ossl-gpu)
 install(FILES README.md TYPE DOC OPTIONAL)
 install(DIRECTORY conf docs TYPE DOC PATTERN man EXCLUDE PATTERN packaging EXCLUDE)
 
@@ -100,6 +101,7 @@ install(CODE "og_install_provider([[$<TARGET_FILE:gpu>]])" COMPONENT provider)
 install(CODE "og_install_service_link()")
 install(CODE "og_install_configuration([[${PROJECT_SOURCE_DIR}/conf]])" COMPONENT provider)
 install(CODE "og_install_unit([[${PROJECT_SOURCE_DIR}/conf/ossl-gpud.service]])")
+install(CODE "og_install_unit([[${PROJECT_SOURCE_DIR}/conf/ossl-gpud@.service]])")
 if(TARGET ngx_ssl_gpu_module)
     install(CODE "og_install_nginx_module([[$<TARGET_FILE:ngx_ssl_gpu_module>]])"
         COMPONENT nginx)

@@ -19,6 +19,7 @@ endfunction()
 og_add_fuzzer(service og_service_rig)
 # Not its library, which needs gpu.so: Clang leaves the sanitizers out of a module.
 target_sources(fuzz_service_test PRIVATE ../aes/fake_aes.c)
+og_add_fuzzer(relay og_relay_rig)
 if(TARGET pmkrsa)
     og_add_fuzzer(pmkrsa og_pmkrsa og_library)
 endif()

@@ -205,7 +205,7 @@ static void commit(struct og_channel *relay, enum offence offence)
     for (uint32_t i = 1; offence == TOO_MANY_KEYS && i <= OG_FRAME_MOST_KEYS + 1; i++)
         og_bare_send_key(relay, (struct og_cheap_key){.id = i, .secret = i});
     for (uint32_t i = 0; offence == ONE_ID_TWICE && i < 2; i++)
-        og_bare_send_key(relay, (struct og_cheap_key){.id = 1, .secret = i});
+        og_bare_send_key(relay, (struct og_cheap_key){.id = 1, .secret = i + 1});
     if (offence == DROP_OF_NO_KEY)
         og_bare_send(relay, OG_FRAME_KEY_DROP, &(struct og_wire_key_name){9, 10},
                      sizeof(struct og_wire_key_name));

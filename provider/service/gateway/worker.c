@@ -91,7 +91,10 @@ static bool serve_sessions(struct og_gateway_worker *worker, bool wake)
     for (struct og_session *session = TAILQ_FIRST(&worker->active), *next; session != NULL;
          session = next) {
         next = TAILQ_NEXT(session, in_active);
+        const uint64_t open_before = session->open_batches;
         worked |= og_session_work(session, worker->now_ns, wake);
+        if (session->open_batches != open_before)
+            worker->batch_ns = worker->now_ns;
         og_channel_watch(&session->channel, worker->epoll, session, !session->is_held_up);
         if (session->channel.failure == NULL && og_session_is_busy(session))
             continue;
@@ -116,14 +119,14 @@ static void review_sessions(struct og_gateway_worker *worker)
     worker->review_ns = worker->now_ns + REVIEW_NS;
 }
 
-static int choose_timeout_ms(const struct og_gateway_worker *worker, bool may_spin)
+static int choose_timeout_ms(const struct og_gateway_worker *worker, bool may_spin, bool worked)
 {
     bool busy = !TAILQ_EMPTY(&worker->active);
 
-    if (may_spin && worker->now_ns - worker->worked_ns < (busy ? BUSY_SPIN_NS : IDLE_SPIN_NS))
+    if (may_spin && worker->now_ns - worker->batch_ns < (busy ? BUSY_SPIN_NS : IDLE_SPIN_NS))
         return 0;
     if (busy)
-        return worker->worked_ns == worker->now_ns ? 0 : BUSY_SLEEP_MS;
+        return worked ? 0 : BUSY_SLEEP_MS;
     return TAILQ_EMPTY(&worker->sessions)
                ? -1
                : (int)(og_excess(worker->review_ns, worker->now_ns) / OG_NS_PER_MS) + 1;
@@ -134,11 +137,10 @@ static void *run(void *argument)
     struct og_gateway_worker *worker = argument;
 
     og_secret_lock_stack();
-    while (!worker->stopping) {
+    for (bool worked = false; !worker->stopping;) {
         bool may_spin = atomic_load_explicit(worker->shared->may_spin, memory_order_relaxed);
-        handle_events(worker, choose_timeout_ms(worker, may_spin));
-        if (serve_sessions(worker, !may_spin))
-            worker->worked_ns = worker->now_ns;
+        handle_events(worker, choose_timeout_ms(worker, may_spin, worked));
+        worked = serve_sessions(worker, !may_spin);
         if (worker->now_ns >= worker->review_ns)
             review_sessions(worker);
     }

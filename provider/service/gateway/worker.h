@@ -30,7 +30,8 @@ struct og_gateway_worker {
 
     /* The thread's own. */
     struct og_session_list sessions, active;
-    uint64_t now_ns, worked_ns, review_ns;
+    uint64_t now_ns, review_ns;
+    uint64_t batch_ns; /* when one last came or was answered. A ping is no reason to spin. */
     bool stopping;
 };
 

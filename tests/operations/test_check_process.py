@@ -1,7 +1,9 @@
 """ossl-gpu check --pid, on real processes. The check itself gets none of their settings."""
 
 import json
+import mmap
 import os
+import random
 import shutil
 import subprocess
 import tempfile
@@ -235,6 +237,22 @@ def test_a_process_without_openssl_or_one_that_has_ended_fails():
         command = [BUILD / "ossl-gpu", "check", "--pid", str(cat.pid)]
         Report(attempt(*command)).expect_only("FAIL", "has not loaded the system's OpenSSL")
     Report(attempt(*command)).expect_only("FAIL", "cannot look into")
+
+
+def test_damaged_libraries_in_a_process_do_no_harm(tmp_path):
+    original, chance = (BUILD / "gpu.so").read_bytes(), random.Random(16)
+    with ExitStack() as mappings:
+        for number in range(200):
+            damaged = bytearray(original)
+            for _ in range(40):
+                # The header and the symbols come first, and the table of sections last.
+                place = chance.choice([range(4, 64), range(4096), range(-2048, 0)])
+                damaged[chance.choice(place)] = chance.choice([0, 8, 11, 0xFF])
+            with (tmp_path / f"{number}.so").open("w+b", buffering=0) as file:
+                file.write(damaged)
+                mappings.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        report = Report(attempt(BUILD / "ossl-gpu", "check", "--pid", str(os.getpid())))
+    assert (report.status, report.findings[0].subject) == (1, "process")
 
 
 def test_json_has_the_same_findings_and_a_name_stays_text(start, signers):

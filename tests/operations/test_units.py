@@ -174,7 +174,9 @@ def test_haproxy_offloads_from_its_chroot_through_the_bind_mount(
     with started(*unit, haproxy, mode, "-f", cfg, **variables) as server:
         wait_for(offloads, "a handshake on the device")
         assert not any((host.root / target[1:]).iterdir())
-        Report(host.tool(*check, "--pid", str(server.pid))).expect_offload()
+        report = Report(host.tool(*check, "--pid", str(server.pid)))
+        report.expect_offload()
+        assert report.has("ok", "as user nobody"), report.text
         if mode == "-W":
             host.units.close()
             host.start_units()

@@ -90,6 +90,12 @@ def signed_on_device(system, server):
     return system.status()["rsa_private_ops"] - before
 
 
+def test_the_check_names_the_unit_to_enable(system):
+    system("systemctl restart redis-server")
+    report = system.attempt("ossl-gpu check --pid $(systemctl show -P MainPID redis-server)")
+    assert 'run "ossl-gpu enable redis-server.service"' in report.stdout, report.stdout
+
+
 @pytest.mark.parametrize("server", SERVERS, ids=lambda server: server.unit)
 def test_one_command_turns_offload_on_and_another_off(system, server):
     system(server.set_up)

@@ -97,16 +97,19 @@ struct og_running_process *og_inspect_process(pid_t pid)
     return process;
 }
 
-/* A fork keeps the stack's address, which tells the real parent from one that adopted it. */
-static bool is_fork_of(pid_t child, pid_t parent)
+/* Also if the parent has since executed its program anew, as HAProxy's master does. */
+static bool is_worker_of(pid_t child, pid_t parent)
 {
     const char *stat = og_read_process_file(child, "stat", NULL);
 
     return (pid_t)stat_number(stat, STAT_PARENT) == parent &&
            (stat_number(stat, STAT_FLAGS) & FORKED_WITHOUT_EXEC) != 0 &&
-           stat_number(stat, STAT_STACK) != 0 &&
-           stat_number(stat, STAT_STACK) ==
-               stat_number(og_read_process_file(parent, "stat", NULL), STAT_STACK);
+           og_processes_share(child, parent, "exe");
+}
+
+static unsigned long long stack_address(pid_t pid)
+{
+    return stat_number(og_read_process_file(pid, "stat", NULL), STAT_STACK);
 }
 
 const struct og_running_process *og_process_family(struct og_running_process *process)
@@ -117,7 +120,7 @@ const struct og_running_process *og_process_family(struct og_running_process *pr
     for (const struct dirent *entry; all != NULL && (entry = readdir(all)) != NULL;) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         struct og_running_process *child =
-            pid > 0 && is_fork_of(pid, process->pid) ? og_inspect_process(pid) : NULL;
+            pid > 0 && is_worker_of(pid, process->pid) ? og_inspect_process(pid) : NULL;
         if (child != NULL) {
             child->next = first;
             first = child;
@@ -128,10 +131,12 @@ const struct og_running_process *og_process_family(struct og_running_process *pr
     return first;
 }
 
+/* A fork keeps the stack's address, and executing anew does not. */
 const struct og_running_process *og_process_origin(const struct og_running_process *process)
 {
     for (const struct og_running_process *parent;
-         is_fork_of(process->pid, process->parent) &&
+         is_worker_of(process->pid, process->parent) &&
+         stack_address(process->pid) == stack_address(process->parent) &&
          (parent = og_inspect_process(process->parent)) != NULL;)
         process = parent;
     return process;

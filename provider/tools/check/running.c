@@ -67,8 +67,9 @@ static bool check_code(const struct og_inquiry *inquiry)
     if (!code->signs_through_providers && report_bypass(inquiry, true))
         return false;
     if (!code->has_openssl)
-        return og_fail(PROCESS, og_format("%s has not loaded the system's OpenSSL", inquiry->title),
-                       "check the process that signs; other TLS libraries cannot use the provider");
+        return og_fail(
+            PROCESS, og_format("%s has not loaded the system's OpenSSL", inquiry->title),
+            "if a child of it signs, check that one; other TLS libraries cannot use the provider");
     if (code->module == NULL) {
         report_bypass(inquiry, false);
         return og_fail(PROCESS, og_format("%s has not loaded gpu.so", inquiry->title),

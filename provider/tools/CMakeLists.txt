@@ -4,8 +4,8 @@ target_link_libraries(og_status_views PUBLIC og_protocol OpenSSL::Crypto)
 
 add_executable(ossl-gpu
     main.c
-    bench/aes.c bench/aes_run.c bench/callers.c bench/command.c bench/keys.c bench/options.c
-    bench/report.c bench/run.c bench/worker.c
+    bench/aes.c bench/aes_run.c bench/callers.c bench/command.c bench/keys.c bench/offload.c
+    bench/options.c bench/report.c bench/run.c bench/worker.c
     check/command.c check/device.c check/files.c check/findings.c check/haproxy.c
     check/host_policy.c check/imitation.c check/inquiry.c check/loaded_code.c check/network.c
     check/nginx.c check/observation.c check/openssl_cnf.c check/process.c check/running.c

@@ -5,11 +5,10 @@
 
 #include "base/cores.h"
 #include "client/aes/stream.h"
-#include "client/transport/status_query.h"
+#include "tools/bench/offload.h"
 #include "tools/bench/report.h"
 
 enum {
-    STATUS_TIMEOUT_MS = 10000,
     KIB = 1 << 10,
     MIB = 1 << 20,
 };
@@ -21,21 +20,12 @@ struct table {
     bool failed;
 };
 
-/* 0 if the service does not answer. */
-static uint64_t service_bytes(const struct table *table)
-{
-    struct og_status_answer answer;
-
-    return og_status_query(table->settings, STATUS_TIMEOUT_MS, &answer, NULL)
-               ? answer.status.totals.aes_bytes
-               : 0;
-}
-
 static struct og_aes_figures measure(const struct table *table, const struct og_aes_load *load,
                                      enum og_bench_offload offload)
 {
     const struct og_bench_options *options = table->options;
-    uint64_t before = offload == OG_BENCH_NONE ? 0 : service_bytes(table);
+    uint64_t before =
+        offload == OG_BENCH_NONE ? 0 : og_bench_service_count(table->settings, OG_BENCH_AES);
     struct og_aes_figures figures =
         og_bench_aes_run(load, offload, options->warm_up, options->seconds);
 
@@ -44,7 +34,7 @@ static struct og_aes_figures measure(const struct table *table, const struct og_
     if (offload == OG_BENCH_ALWAYS && load->bytes >= OG_STREAM_SHORTEST_UPDATE &&
         figures.device_bytes == 0)
         figures.error = "the CPU did all the work";
-    else if (service_bytes(table) < before + figures.device_bytes)
+    else if (og_bench_service_count(table->settings, OG_BENCH_AES) < before + figures.device_bytes)
         figures.error = "the service's counters do not bear out the client's";
     return figures;
 }

@@ -9,7 +9,7 @@
 #include "base/wait.h"
 #include "library/include/osslgpu.h"
 #include "tools/bench/aes.h"
-#include "tools/bench/worker.h"
+#include "tools/bench/offload.h"
 
 enum {
     /* Between two readings of the clock. */
@@ -19,7 +19,7 @@ enum {
 static const uint8_t key[OG_CIPHER_KEY_BYTES] = "This key protects nothing at al";
 static const uint8_t first_counter[OG_BLOCK_BYTES] = "first counter..";
 
-struct bed {
+struct row {
     const struct og_aes_load *load;
     OSSL_LIB_CTX *library;
     OSSL_PROVIDER *provider;
@@ -29,7 +29,7 @@ struct bed {
 };
 
 struct caller {
-    const struct bed *bed;
+    const struct row *row;
     pthread_t thread;
     EVP_CIPHER_CTX *cipher;
     ossl_gpu_buffer *source, *destination;
@@ -41,7 +41,7 @@ struct caller {
 
 static void encrypt_once(struct caller *caller)
 {
-    const size_t bytes = caller->bed->load->bytes;
+    const size_t bytes = caller->row->load->bytes;
     uint8_t counter[OG_BLOCK_BYTES];
     int written = 0;
 
@@ -66,7 +66,7 @@ static void *keep_encrypting(void *argument)
     do {
         for (uint64_t end = caller.position + ROUND_BYTES; caller.position < end;)
             encrypt_once(&caller);
-    } while ((now_ns = og_now_ns()) < caller.bed->closes_ns);
+    } while ((now_ns = og_now_ns()) < caller.row->closes_ns);
 
     struct caller *result = argument;
     result->rate = (double)(caller.position - began_at) * 1e9 / (double)(now_ns - began_ns);
@@ -75,17 +75,17 @@ static void *keep_encrypting(void *argument)
     return NULL;
 }
 
-static const char *run_callers(struct bed *bed, struct caller *callers, double seconds)
+static const char *run_callers(struct row *row, struct caller *callers, double seconds)
 {
     unsigned started = 0;
 
-    bed->closes_ns = og_now_ns() + (uint64_t)(seconds * 1e9);
-    while (started < bed->load->threads &&
+    row->closes_ns = og_now_ns() + (uint64_t)(seconds * 1e9);
+    while (started < row->load->threads &&
            pthread_create(&callers[started].thread, NULL, keep_encrypting, &callers[started]) == 0)
         started++;
     for (unsigned i = 0; i < started; i++)
         pthread_join(callers[i].thread, NULL);
-    return started == bed->load->threads ? NULL : "cannot start a thread";
+    return started == row->load->threads ? NULL : "cannot start a thread";
 }
 
 static void fill(uint8_t *bytes, size_t length)
@@ -95,9 +95,9 @@ static void fill(uint8_t *bytes, size_t length)
 }
 
 /* One more call, which OpenSSL alone then undoes. */
-static bool goes_on_rightly(struct caller *caller)
+static bool next_result_is_right(struct caller *caller)
 {
-    const size_t bytes = caller->bed->load->bytes;
+    const size_t bytes = caller->row->load->bytes;
     EVP_CIPHER_CTX *reference = EVP_CIPHER_CTX_new();
     uint8_t counter[OG_BLOCK_BYTES];
     int written = 0;
@@ -114,20 +114,20 @@ static bool goes_on_rightly(struct caller *caller)
     return right;
 }
 
-static const char *set_up_caller(const struct bed *bed, struct caller *caller)
+static const char *set_up_caller(const struct row *row, struct caller *caller)
 {
-    const size_t bytes = bed->load->bytes;
+    const size_t bytes = row->load->bytes;
 
-    caller->bed = bed;
-    if (bed->gpu == NULL) {
+    caller->row = row;
+    if (row->gpu == NULL) {
         caller->cipher = EVP_CIPHER_CTX_new();
         caller->input = caller->output = malloc(bytes);
         if (caller->input == NULL || caller->cipher == NULL ||
-            !EVP_EncryptInit_ex(caller->cipher, bed->aes, NULL, key, first_counter))
+            !EVP_EncryptInit_ex(caller->cipher, row->aes, NULL, key, first_counter))
             return "cannot set up the cipher";
     } else {
-        if (ossl_gpu_buffer_new(bed->gpu, bytes, &caller->source) != OSSL_GPU_OK ||
-            ossl_gpu_buffer_new(bed->gpu, bytes, &caller->destination) != OSSL_GPU_OK ||
+        if (ossl_gpu_buffer_new(row->gpu, bytes, &caller->source) != OSSL_GPU_OK ||
+            ossl_gpu_buffer_new(row->gpu, bytes, &caller->destination) != OSSL_GPU_OK ||
             ossl_gpu_buffer_prepare(caller->source) != OSSL_GPU_OK ||
             ossl_gpu_buffer_prepare(caller->destination) != OSSL_GPU_OK)
             return ossl_gpu_last_error();
@@ -147,53 +147,50 @@ static void free_caller(struct caller *caller)
     ossl_gpu_buffer_free(caller->destination);
 }
 
-static const char *set_up_bed(struct bed *bed, enum og_bench_offload offload)
+static const char *open_cipher(struct row *row, enum og_bench_offload offload)
 {
-    if (offload != OG_BENCH_NONE &&
-        setenv("OSSL_GPU_OFFLOAD", og_bench_offload_names[offload], 1) != 0)
+    if (offload != OG_BENCH_NONE && !og_bench_choose_offload(offload))
         return "out of memory";
-    if (offload != OG_BENCH_NONE && bed->load->shared)
-        return ossl_gpu_open(NULL, &bed->gpu) == OSSL_GPU_OK ? NULL : ossl_gpu_last_error();
+    if (offload != OG_BENCH_NONE && row->load->shared)
+        return ossl_gpu_open(NULL, &row->gpu) == OSSL_GPU_OK ? NULL : ossl_gpu_last_error();
 
-    bed->library = OSSL_LIB_CTX_new();
-    if (bed->library == NULL)
+    row->library = OSSL_LIB_CTX_new();
+    if (row->library == NULL)
         return "cannot start OpenSSL";
-    if (offload != OG_BENCH_NONE) {
-        og_bench_look_beside_program(bed->library);
-        bed->provider = OSSL_PROVIDER_load(bed->library, "gpu");
-    }
-    bed->aes = EVP_CIPHER_fetch(bed->library, "AES-256-CTR",
+    if (offload != OG_BENCH_NONE)
+        row->provider = og_bench_load_provider(row->library);
+    row->aes = EVP_CIPHER_fetch(row->library, "AES-256-CTR",
                                 offload != OG_BENCH_NONE ? "provider=gpu" : NULL);
-    return bed->aes != NULL ? NULL : "cannot load gpu.so";
+    return row->aes != NULL ? NULL : "cannot load gpu.so";
 }
 
-static uint64_t device_bytes(const struct bed *bed)
+static uint64_t device_bytes(const struct row *row)
 {
     uint64_t bytes = 0;
     OSSL_PARAM request[] = {OSSL_PARAM_uint64("device_aes_bytes", &bytes), OSSL_PARAM_END};
 
-    if (bed->gpu != NULL)
-        ossl_gpu_counter(bed->gpu, request[0].key, &bytes);
-    else if (bed->provider != NULL)
-        OSSL_PROVIDER_get_params(bed->provider, request);
+    if (row->gpu != NULL)
+        ossl_gpu_counter(row->gpu, request[0].key, &bytes);
+    else if (row->provider != NULL)
+        OSSL_PROVIDER_get_params(row->provider, request);
     return bytes;
 }
 
-static const char *measure(struct bed *bed, struct caller *callers, double warm_up, double seconds,
+static const char *measure(struct row *row, struct caller *callers, double warm_up, double seconds,
                            struct og_aes_figures *figures)
 {
-    const char *error = run_callers(bed, callers, warm_up);
-    uint64_t device_before = device_bytes(bed), bytes = 0;
+    const char *error = run_callers(row, callers, warm_up);
+    uint64_t device_before = device_bytes(row), bytes = 0;
 
-    for (unsigned i = 0; i < bed->load->threads; i++)
+    for (unsigned i = 0; i < row->load->threads; i++)
         bytes -= callers[i].position;
     if (error == NULL)
-        error = run_callers(bed, callers, seconds);
-    figures->device_bytes = device_bytes(bed);
-    for (unsigned i = 0; error == NULL && i < bed->load->threads; i++) {
+        error = run_callers(row, callers, seconds);
+    figures->device_bytes = device_bytes(row);
+    for (unsigned i = 0; error == NULL && i < row->load->threads; i++) {
         bytes += callers[i].position;
         figures->rate += callers[i].rate;
-        if (!goes_on_rightly(&callers[i]))
+        if (!next_result_is_right(&callers[i]))
             error = "a result was wrong";
     }
     /* The provider counts a mebibyte at a time. */
@@ -206,24 +203,24 @@ struct og_aes_figures og_bench_aes_run(const struct og_aes_load *load,
                                        enum og_bench_offload offload, double warm_up,
                                        double seconds)
 {
-    struct bed bed = {.load = load};
+    struct row row = {.load = load};
     struct caller *callers = calloc(load->threads, sizeof(*callers));
     struct og_aes_figures figures = {.error = "out of memory"};
 
     if (callers == NULL)
         return figures;
-    const char *error = set_up_bed(&bed, offload);
+    const char *error = open_cipher(&row, offload);
     for (unsigned i = 0; error == NULL && i < load->threads; i++)
-        error = set_up_caller(&bed, &callers[i]);
-    figures.error = error != NULL ? error : measure(&bed, callers, warm_up, seconds, &figures);
+        error = set_up_caller(&row, &callers[i]);
+    figures.error = error != NULL ? error : measure(&row, callers, warm_up, seconds, &figures);
 
     for (unsigned i = 0; i < load->threads; i++)
         free_caller(&callers[i]);
     free(callers);
-    ossl_gpu_close(bed.gpu);
-    EVP_CIPHER_free(bed.aes);
-    if (bed.provider != NULL)
-        OSSL_PROVIDER_unload(bed.provider);
-    OSSL_LIB_CTX_free(bed.library);
+    ossl_gpu_close(row.gpu);
+    EVP_CIPHER_free(row.aes);
+    if (row.provider != NULL)
+        OSSL_PROVIDER_unload(row.provider);
+    OSSL_LIB_CTX_free(row.library);
     return figures;
 }

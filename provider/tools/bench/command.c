@@ -5,11 +5,11 @@
 #include "base/cores.h"
 #include "client/transport/status_query.h"
 #include "tools/bench/aes.h"
+#include "tools/bench/offload.h"
 #include "tools/bench/report.h"
 #include "tools/commands.h"
 
 enum {
-    STATUS_TIMEOUT_MS = 10000,
     ACTIVITY_BYTES = 80,
 };
 
@@ -23,15 +23,9 @@ struct bench {
     bool failed;
 };
 
-/* 0 if the service does not answer. */
 static uint64_t service_operations(const struct bench *bench)
 {
-    struct og_status_answer answer;
-
-    if (!og_status_query(&bench->settings, STATUS_TIMEOUT_MS, &answer, NULL))
-        return 0;
-    return bench->options.operation == OG_BENCH_VERIFY ? answer.status.totals.rsa_public_ops
-                                                       : answer.status.totals.rsa_private_ops;
+    return og_bench_service_count(&bench->settings, bench->options.operation);
 }
 
 static void check_device_work(const struct og_bench_load *load, uint64_t before, uint64_t after,
@@ -104,7 +98,7 @@ static bool find_device(const struct bench *bench, const struct og_bench_keys *k
 
     og_bench_report_progress(&bench->report, "waiting for the device");
     og_bench_run(&load, &figures);
-    bool answered = og_status_query(&bench->settings, STATUS_TIMEOUT_MS, answer, NULL);
+    bool answered = og_status_query(&bench->settings, OG_BENCH_STATUS_TIMEOUT_MS, answer, NULL);
     if (answered && figures.error[0] == '\0' && figures.device_operations > 0)
         return true;
 

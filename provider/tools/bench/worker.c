@@ -1,10 +1,8 @@
 #include "tools/bench/worker.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -14,6 +12,7 @@
 #include "base/wait.h"
 #include "protocol/names.h"
 #include "tools/bench/callers.h"
+#include "tools/bench/offload.h"
 
 enum {
     STACK_BYTES = 256 * 1024,
@@ -69,19 +68,6 @@ static void *allocate(const struct process *process, size_t count, size_t size)
     return memory;
 }
 
-void og_bench_look_beside_program(OSSL_LIB_CTX *library)
-{
-    char program[PATH_MAX], module[PATH_MAX];
-    char *slash = realpath("/proc/self/exe", program) != NULL ? strrchr(program, '/') : NULL;
-
-    if (slash == NULL || getenv("OPENSSL_MODULES") != NULL)
-        return;
-    *slash = '\0';
-    if (snprintf(module, sizeof(module), "%s/gpu.so", program) < PATH_MAX &&
-        access(module, F_OK) == 0)
-        OSSL_PROVIDER_set_default_search_path(library, program);
-}
-
 static void open_library(struct process *process)
 {
     enum og_bench_offload offload = process->worker.load->offload;
@@ -90,9 +76,8 @@ static void open_library(struct process *process)
     og_bench_require(&process->worker, process->library != NULL, "cannot start OpenSSL");
     if (offload == OG_BENCH_NONE)
         return;
-    og_bench_look_beside_program(process->library);
-    if (setenv("OSSL_GPU_OFFLOAD", og_bench_offload_names[offload], 1) == 0)
-        process->gpu = OSSL_PROVIDER_load(process->library, "gpu");
+    if (og_bench_choose_offload(offload))
+        process->gpu = og_bench_load_provider(process->library);
     og_bench_require(&process->worker, process->gpu != NULL, "cannot load gpu.so");
 }
 

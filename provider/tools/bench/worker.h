@@ -39,9 +39,6 @@ _Noreturn void og_bench_work(const struct og_bench_load *load, struct og_bench_b
 /* If the condition is false, ends the worker and tells the parent why, with OpenSSL's reason. */
 void og_bench_require(const struct og_bench_worker *worker, bool condition, const char *failure);
 
-/* OPENSSL_MODULES wins, then a gpu.so beside this program, then OpenSSL's own folder. */
-void og_bench_look_beside_program(OSSL_LIB_CTX *library);
-
 void og_bench_wait_for_start(struct og_bench_board *board);
 void og_bench_sleep_until(uint64_t time_ns);
 

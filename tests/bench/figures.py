@@ -60,7 +60,7 @@ def read_options() -> argparse.Namespace:
     add("--offload", choices=["auto", "always"], default="auto", help="where a table names none")
     add("--seconds", type=float, default=0.3, help="one measurement; some take a multiple")
     add("--warm-up", type=float, default=0.4, help="seconds before each; likewise")
-    add("--repeats", type=positive, default=3, help="interleaved, where two rates are compared")
+    add("--repeats", type=positive, default=2, help="interleaved, where two rates are compared")
     add("--patience", type=float, default=60, help="seconds that one program may take")
     for group, module in GROUPS.items():
         if hasattr(module, "add_options"):

@@ -1,17 +1,21 @@
 """The benchmarks run, on the device, and say so when they cannot. No test judges a speed."""
 
 import json
+import math
 import os
 import pty
 import subprocess
 import sys
-from contextlib import suppress
+from argparse import Namespace
+from contextlib import closing, suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from figures import attempt
 from rig.programs import MeasurementError, Rig, Service
 from sections.rsa import rate_between, settled
+from sections.session import Session
 
 HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("OSSL_GPU_BUILD_DIR", HERE.parents[1] / "build")).resolve()
@@ -230,6 +234,18 @@ def test_a_failed_item_costs_no_other(tmp_path):
     assert "bad case" in sections["backend"][0]["error"]
     assert all(row["rate"] > 0 for row in sections["cpu"])
     assert sections["keys"] == [{"ratio": 1}]
+
+
+@pytest.mark.parametrize("counter", ["check_failures", "device_failures"])
+def test_a_fault_of_the_device_fails_the_item(monkeypatch, counter):
+    options = Namespace(build=BUILD, patience=1, backend="auto", wait="auto")
+    status = {"check_failures": 0, "device_failures": 0}
+    with closing(Session(options)) as session:
+        monkeypatch.setattr(session.service, "is_running", lambda: True)
+        monkeypatch.setattr(session.rig, "status", lambda: status)
+        assert attempt(session, "item", lambda: [{"rate": 1}], math.inf) == [{"rate": 1}]
+        status[counter] = 1
+        assert counter in attempt(session, "item", lambda: [{"rate": 1}], math.inf)[-1]["error"]
 
 
 def test_no_item_starts_once_the_budget_is_spent(tmp_path):

@@ -59,10 +59,10 @@ static void measure(const char *action, rsa_call *call, const struct scheme *sch
     const double seconds = (double)(og_now_ns() - started_ns) / OG_NS_PER_S;
     const double share = (double)(device_operations() - before) / (double)count;
 
-    og_bench_require(status == OSSL_GPU_OK, ossl_gpu_last_error());
+    og_evp_require(status == OSSL_GPU_OK, ossl_gpu_last_error());
     printf("{\"action\": \"%s\", \"padding\": \"%s\", \"rate\": %.1f, \"device_share\": %.4f}\n",
            action, scheme->name, (double)count / seconds, share);
-    og_bench_require(share >= 0.9, "the CPU did over a tenth of the work");
+    og_evp_require(share >= 0.9, "the CPU did over a tenth of the work");
 }
 
 /* Verification covers them all; this keeps signing and verifying from being wrong together. */
@@ -70,15 +70,15 @@ static void verify_some_with_openssl(const struct scheme *scheme)
 {
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(key, NULL);
 
-    og_bench_require(EVP_PKEY_verify_init(context) > 0 &&
-                         EVP_PKEY_CTX_set_rsa_padding(context, scheme->padding.mode) > 0 &&
-                         EVP_PKEY_CTX_set_signature_md(context, EVP_sha256()) > 0,
-                     "OpenSSL cannot verify");
+    og_evp_require(EVP_PKEY_verify_init(context) > 0 &&
+                       EVP_PKEY_CTX_set_rsa_padding(context, scheme->padding.mode) > 0 &&
+                       EVP_PKEY_CTX_set_signature_md(context, EVP_sha256()) > 0,
+                   "OpenSSL cannot verify");
     for (size_t i = 0; i < count; i += count / CPU_CHECKS + 1)
-        og_bench_require(EVP_PKEY_verify(context, blocks + i * size, size,
-                                         digests + i * OG_BENCH_DIGEST_BYTES,
-                                         OG_BENCH_DIGEST_BYTES) == 1,
-                         "a signature is wrong");
+        og_evp_require(EVP_PKEY_verify(context, blocks + i * size, size,
+                                       digests + i * OG_BENCH_DIGEST_BYTES,
+                                       OG_BENCH_DIGEST_BYTES) == 1,
+                       "a signature is wrong");
     EVP_PKEY_CTX_free(context);
 }
 
@@ -87,17 +87,17 @@ static void decrypt_some_with_openssl(const struct scheme *scheme)
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(key, NULL);
     uint8_t plain[OG_BENCH_MOST_BITS / 8];
 
-    og_bench_require(EVP_PKEY_decrypt_init(context) > 0 &&
-                         EVP_PKEY_CTX_set_rsa_padding(context, scheme->padding.mode) > 0 &&
-                         (scheme->padding.digest == NULL ||
-                          EVP_PKEY_CTX_set_rsa_oaep_md(context, EVP_sha256()) > 0),
-                     "OpenSSL cannot decrypt");
+    og_evp_require(EVP_PKEY_decrypt_init(context) > 0 &&
+                       EVP_PKEY_CTX_set_rsa_padding(context, scheme->padding.mode) > 0 &&
+                       (scheme->padding.digest == NULL ||
+                        EVP_PKEY_CTX_set_rsa_oaep_md(context, EVP_sha256()) > 0),
+                   "OpenSSL cannot decrypt");
     for (size_t i = 0; i < count; i += count / CPU_CHECKS + 1) {
         size_t length = sizeof(plain);
-        og_bench_require(EVP_PKEY_decrypt(context, plain, &length, blocks + i * size, size) > 0 &&
-                             length == OG_BENCH_DIGEST_BYTES &&
-                             memcmp(plain, digests + i * OG_BENCH_DIGEST_BYTES, length) == 0,
-                         "a ciphertext is wrong");
+        og_evp_require(EVP_PKEY_decrypt(context, plain, &length, blocks + i * size, size) > 0 &&
+                           length == OG_BENCH_DIGEST_BYTES &&
+                           memcmp(plain, digests + i * OG_BENCH_DIGEST_BYTES, length) == 0,
+                       "a ciphertext is wrong");
     }
     EVP_PKEY_CTX_free(context);
 }
@@ -114,10 +114,10 @@ static void run(const struct scheme *scheme)
     decrypt_some_with_openssl(scheme);
     measure("decrypt", ossl_gpu_rsa_decrypt, scheme);
     for (size_t i = 0; i < count; i++)
-        og_bench_require(messages[i].output_length == OG_BENCH_DIGEST_BYTES &&
-                             memcmp(blocks + i * size, digests + i * OG_BENCH_DIGEST_BYTES,
-                                    OG_BENCH_DIGEST_BYTES) == 0,
-                         "a plaintext is wrong");
+        og_evp_require(messages[i].output_length == OG_BENCH_DIGEST_BYTES &&
+                           memcmp(blocks + i * size, digests + i * OG_BENCH_DIGEST_BYTES,
+                                  OG_BENCH_DIGEST_BYTES) == 0,
+                       "a plaintext is wrong");
 }
 
 void og_bench_batch(size_t message_count, int bits)
@@ -131,10 +131,10 @@ void og_bench_batch(size_t message_count, int bits)
     digests = malloc(count * OG_BENCH_DIGEST_BYTES);
     blocks = malloc(count * size);
     messages = malloc(count * sizeof(*messages));
-    og_bench_require(digests != NULL && blocks != NULL && messages != NULL, "out of memory");
+    og_evp_require(digests != NULL && blocks != NULL && messages != NULL, "out of memory");
     og_test_random_bytes(&seed, digests, count * OG_BENCH_DIGEST_BYTES);
     const ossl_gpu_status opened = ossl_gpu_open(NULL, &gpu);
-    og_bench_require(opened == OSSL_GPU_OK, ossl_gpu_last_error());
+    og_evp_require(opened == OSSL_GPU_OK, ossl_gpu_last_error());
 
     /* The first round also connects, sends the key and touches the output for the first time. */
     for (int round = 1; round < ROUNDS; round++)

@@ -21,7 +21,7 @@ static const char usage[] =
 
 static char provider_settings[256];
 
-void og_bench_require(bool condition, const char *otherwise)
+void og_evp_require(bool condition, const char *otherwise)
 {
     if (!condition)
         errx(EXIT_FAILURE, "%s", otherwise);
@@ -36,9 +36,9 @@ struct og_signer og_signer_open(bool with_provider)
     struct og_signer signer = {library, EVP_PKEY_CTX_new_from_pkey(library, key, NULL),
                                EVP_PKEY_CTX_new_from_pkey(library, key, NULL)};
 
-    og_bench_require(EVP_PKEY_sign_init(signer.signing) == 1 &&
-                         EVP_PKEY_verify_init(signer.verifying) == 1,
-                     "the key is refused");
+    og_evp_require(EVP_PKEY_sign_init(signer.signing) == 1 &&
+                       EVP_PKEY_verify_init(signer.verifying) == 1,
+                   "the key is refused");
     EVP_PKEY_free(key);
     return signer;
 }
@@ -55,18 +55,17 @@ void og_signer_sign(const struct og_signer *signer, uint8_t message, uint8_t *si
     const uint8_t digest[OG_BENCH_DIGEST_BYTES] = {message};
     size_t length = OG_BENCH_SIGNATURE_BYTES;
 
-    og_bench_require(EVP_PKEY_sign(signer->signing, signature, &length, digest, sizeof(digest)) ==
-                         1,
-                     "signing failed");
+    og_evp_require(EVP_PKEY_sign(signer->signing, signature, &length, digest, sizeof(digest)) == 1,
+                   "signing failed");
 }
 
 void og_signer_verify(const struct og_signer *signer, uint8_t message, const uint8_t *signature)
 {
     const uint8_t digest[OG_BENCH_DIGEST_BYTES] = {message};
 
-    og_bench_require(EVP_PKEY_verify(signer->verifying, signature, OG_BENCH_SIGNATURE_BYTES, digest,
-                                     sizeof(digest)) == 1,
-                     "a signature is wrong");
+    og_evp_require(EVP_PKEY_verify(signer->verifying, signature, OG_BENCH_SIGNATURE_BYTES, digest,
+                                   sizeof(digest)) == 1,
+                   "a signature is wrong");
 }
 
 static _Noreturn void refuse(void)

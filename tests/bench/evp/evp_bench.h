@@ -17,7 +17,7 @@ struct og_signer {
     EVP_PKEY_CTX *signing, *verifying;
 };
 
-void og_bench_require(bool condition, const char *otherwise);
+void og_evp_require(bool condition, const char *otherwise);
 
 /* With the provider, it has `offload = auto`. */
 struct og_signer og_signer_open(bool with_provider);

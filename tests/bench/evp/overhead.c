@@ -76,9 +76,9 @@ static void measure(const struct load *load, double seconds)
 
     og_signer_verify(&sides[0].signer, MESSAGE, sides[1].signature);
     struct og_work work = og_work_so_far(sides[1].signer.library);
-    og_bench_require(work.cpu > rounds * load->turns * load->burst &&
-                         work.device_private + work.device_public == 0,
-                     "the provider did not do all of this on the CPU");
+    og_evp_require(work.cpu > rounds * load->turns * load->burst &&
+                       work.device_private + work.device_public == 0,
+                   "the provider did not do all of this on the CPU");
     qsort(ratios, rounds, sizeof(*ratios), ascending);
     printf("{\"operation\": \"%s\", \"ratio\": %.3f, \"lower_quartile\": %.3f, "
            "\"upper_quartile\": %.3f}\n",

@@ -47,7 +47,7 @@ static size_t calibrate_work(void)
         least_ns = took_ns < least_ns ? took_ns : least_ns;
     }
     size_t bytes = CALIBRATION_BYTES * OTHER_WORK_NS / (least_ns + 1);
-    og_bench_require(bytes <= MOST_WORK_BYTES, "the clock is too coarse");
+    og_evp_require(bytes <= MOST_WORK_BYTES, "the clock is too coarse");
     return bytes;
 }
 
@@ -57,9 +57,8 @@ static uint64_t sign_until(const struct og_signer *signer, uint64_t end_ns)
 
     for (uint8_t signature[OG_BENCH_SIGNATURE_BYTES]; og_now_ns() < end_ns; count++) {
         og_signer_sign(signer, count % MESSAGES, signature);
-        og_bench_require(memcmp(signature, expected[count % MESSAGES], OG_BENCH_SIGNATURE_BYTES) ==
-                             0,
-                         "a signature is wrong");
+        og_evp_require(memcmp(signature, expected[count % MESSAGES], OG_BENCH_SIGNATURE_BYTES) == 0,
+                       "a signature is wrong");
         do_other_work(work_bytes);
     }
     return count;
@@ -84,7 +83,7 @@ static void measure(bool with_provider, unsigned signers, double warm_up, double
     const uint64_t ended_ns = began_ns + (uint64_t)(seconds * 1e9);
     struct tally sum = {0};
 
-    og_bench_require(tallies != MAP_FAILED, "no memory");
+    og_evp_require(tallies != MAP_FAILED, "no memory");
     for (unsigned i = 0; i < signers; i++) {
         if (fork() == 0) {
             tallies[i] = be_signer(with_provider, began_ns, ended_ns);
@@ -93,13 +92,13 @@ static void measure(bool with_provider, unsigned signers, double warm_up, double
     }
     for (unsigned i = 0; i < signers; i++) {
         int status = 0;
-        og_bench_require(wait(&status) > 0 && status == 0, "a signer failed");
+        og_evp_require(wait(&status) > 0 && status == 0, "a signer failed");
     }
     for (unsigned i = 0; i < signers; i++) {
         sum.signatures += tallies[i].signatures;
         sum.on_device += tallies[i].on_device;
     }
-    og_bench_require(sum.signatures > 0, "the time was too short");
+    og_evp_require(sum.signatures > 0, "the time was too short");
     printf("{\"rate\": %.1f, \"device_share\": %.3f, \"began\": %.6f, \"ended\": %.6f}\n",
            (double)sum.signatures / seconds, (double)sum.on_device / (double)sum.signatures,
            (double)began_ns / 1e9, (double)ended_ns / 1e9);

@@ -13,7 +13,7 @@ def add_options(add: AddOption) -> None:
 
 @one_item
 def batch(session: Session) -> list[Record]:
-    """One call of libosslgpu on a large array: messages a second"""
+    """One call of libosslgpu on a large array: messages a second. The first also connects"""
     options = session.options
     session.serve()
     arguments = "batch", options.messages, options.bits[0]

@@ -45,12 +45,12 @@ identity = cache(Identity.make)
 
 def add_options(add: AddOption) -> None:
     add("--tls-bits", type=positive, nargs="+", default=[2048, 4096], help="of the RSA keys")
-    add("--tls-seconds", type=float, default=1, help="one measurement")
+    add("--tls-seconds", type=float, default=0.8, help="one measurement")
     add("--tls-warm-up", type=float, default=1, help="seconds before each")
     add("--connections", type=positive, default=64, help="open at once, per core of the server")
     add("--workers", type=positive, default=8, help="per core, for tuned")
     add("--light-rate", type=positive, default=50, help="handshakes a second")
-    add("--light-seconds", type=float, default=10, help="one measurement at that rate")
+    add("--light-seconds", type=float, default=8, help="one measurement at that rate")
 
 
 def idle_seconds(cores: list[int]) -> float:

@@ -169,7 +169,7 @@ static void only_root_sees_other_users_rows_and_refusals_are_logged_sparingly(vo
     for (uid_t i = 1; i < OG_COUNT(peers); i++)
         CU_ASSERT(open_as(&peers[i], member + i - 1, ALLOWED_GROUP, 1) == OG_WELCOME_ACCEPTED);
     og_settings_init(&settings);
-    strcpy(settings.socket, og_rig.socket);
+    memcpy(settings.socket, og_rig.socket, sizeof(settings.socket));
     CU_ASSERT(og_status_query(&settings, 30000, &answer, rows) && answer.status.client_rows == 3);
     syscall(SYS_setresgid, -1, ALLOWED_GROUP, -1);
     syscall(SYS_setresuid, -1, member, -1);

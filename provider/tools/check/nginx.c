@@ -101,7 +101,9 @@ void og_check_nginx_variables(const struct og_program *program)
         return;
     if (!program->openssl_cnf_is_implied && !og_same_file(program->openssl_cnf, og_system_file()))
         require_kept(program, "OPENSSL_CONF");
-    for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)
-        if (getenv(names[i]) != NULL && getenv(names[i])[0] != '\0')
+    for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++) {
+        const char *value = getenv(names[i]);
+        if (value != NULL && value[0] != '\0')
             require_kept(program, names[i]);
+    }
 }

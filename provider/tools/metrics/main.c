@@ -27,7 +27,8 @@ static const char usage[] =
     "Usage: ossl-gpu metrics [OPTION]...\n"
     "Serves /metrics for Prometheus, and /ready, which answers 200 only while a device serves.\n"
     "\n"
-    "  --listen HOST:PORT  default: " USUAL_ADDRESS "; without HOST, loopback\n" OG_SERVICE_OPTIONS_USAGE;
+    "  --listen HOST:PORT  default: " USUAL_ADDRESS
+    "; without HOST, loopback\n" OG_SERVICE_OPTIONS_USAGE;
 
 static const struct option known_options[] = {
     {"listen", required_argument, NULL, 'l'},
@@ -117,7 +118,8 @@ static int open_listener(const struct addrinfo *address, const char *text)
     socklen_t length = sizeof(bound);
     char host[NI_MAXHOST], port[NI_MAXSERV];
 
-    if (listener < 0 || setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+    if (listener < 0 ||
+        setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
         bind(listener, address->ai_addr, address->ai_addrlen) != 0 ||
         listen(listener, SOMAXCONN) != 0 ||
         getsockname(listener, (struct sockaddr *)&bound, &length) != 0) {

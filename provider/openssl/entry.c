@@ -49,6 +49,12 @@ static void teardown(void *context)
     OPENSSL_free(instance);
 }
 
+static void log_problem(const char *problem)
+{
+    og_client_log_open();
+    og_client_log("not_loaded", (const char *[]){"problem", problem, NULL}, NULL);
+}
+
 static bool start_client(struct og_instance *instance, const struct og_settings *settings)
 {
     instance->rsa_method = og_rsa_method_new();
@@ -66,8 +72,10 @@ static bool start_from_file(struct og_instance *instance, const struct og_core *
     struct og_settings settings;
     bool is_valid = og_read_settings(core, &settings, instance->settings_problem);
 
-    if (!is_valid)
+    if (!is_valid) {
         og_print_problem(instance->settings_problem);
+        log_problem(instance->settings_problem);
+    }
     return (!is_valid || start_client(instance, &settings)) &&
            og_activate_from_file(core, instance->library, is_valid);
 }
@@ -100,8 +108,7 @@ static int start(const OSSL_CORE_HANDLE *handle, const OSSL_DISPATCH *in, const 
     if (!og_core_shares_libcrypto(&core)) {
         const char *problem = "this program does not use the libcrypto that gpu.so is linked to";
         og_core_raise(&core, PROV_R_NOT_SUPPORTED, "%s", problem);
-        og_client_log_open();
-        og_client_log("not_loaded", (const char *[]){"problem", problem, NULL}, NULL);
+        log_problem(problem);
         return 0;
     }
 

@@ -36,5 +36,5 @@ def test_pmkrsa_and_its_manual_are_installed(prefix):
     run(prefix / "bin/pmkrsa", "decrypt", "--key", keys / "private.pem", *files)
     assert (prefix / "opened").stat().st_size == 768
     manual = (prefix / "share/man/man1/pmkrsa.1").read_text().replace("\\-", "-")
-    words = run(prefix / "bin/pmkrsa", "--help").replace("[", " ").split()
+    words = run(prefix / "bin/pmkrsa", "--help").replace("[", " ").replace("]", " ").split()
     assert {word for word in words if word.startswith("--") and word not in manual} == set()

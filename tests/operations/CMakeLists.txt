@@ -3,7 +3,7 @@ if(OSSL_GPU_SANITIZE)
     return()
 endif()
 
-foreach(subject check enable install metrics status units)
+foreach(subject check enable install metrics run status units)
     file(GLOB files CONFIGURE_DEPENDS test_${subject}*.py)
     og_add_pytest(operations_${subject} ${files})
 endforeach()

@@ -87,7 +87,7 @@ class Tree:
         before = self.content()
         result = self.attempt("enable", *arguments)
         assert (result.returncode, self.content()) == (status, before), result.stderr
-        return result.stderr
+        return result.stderr + result.stdout
 
     def drop_in(self, unit):
         path = self.root / f"etc/systemd/system/{unit}.service.d/zz-ossl-gpu.conf"

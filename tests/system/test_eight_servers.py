@@ -11,6 +11,7 @@ HANDSHAKES = 5
 @dataclass(frozen=True)
 class Server:
     unit: str
+    user: str
     port: int
     set_up: str
     starttls: str = ""
@@ -19,12 +20,14 @@ class Server:
 SERVERS = [
     Server(
         "nginx",
+        "www-data",
         8443,
         """echo 'server { listen 127.0.0.1:8443 ssl; ssl_certificate /etc/site.crt;
             ssl_certificate_key /etc/site.key; }' >/etc/nginx/sites-enabled/tls
         rm -f /etc/nginx/sites-enabled/default; systemctl restart nginx""",
     ),
     Server(
+        "haproxy",
         "haproxy",
         8444,
         r"""sed -i 's/^global$/&\n ssl-mode-async\n maxconn 400/' /etc/haproxy/haproxy.cfg
@@ -33,12 +36,14 @@ SERVERS = [
     ),
     Server(
         "apache2",
+        "www-data",
         443,
         """a2enmod ssl; a2ensite default-ssl; echo 'Listen 127.0.0.1:443' >/etc/apache2/ports.conf
         sed -i 's,/etc/ssl/.*snakeoil.*,/etc/site.pem,' /etc/apache2/sites-available/*-ssl.conf
         systemctl restart apache2""",
     ),
     Server(
+        "postfix",
         "postfix",
         25,
         """postconf smtpd_tls_cert_file=/etc/site.crt smtpd_tls_key_file=/etc/site.key
@@ -47,11 +52,13 @@ SERVERS = [
     ),
     Server(
         "dovecot",
+        "dovenull",
         993,
         r"""printf 'ssl_cert = </etc/site.crt\nssl_key = </etc/site.key\n' >/etc/dovecot/local.conf
         systemctl restart dovecot""",
     ),
     Server(
+        "redis",
         "redis",
         6380,
         r"""printf '%s\n' 'tls-port 6380' 'tls-auth-clients no' 'tls-cert-file /etc/site.crt' \
@@ -59,6 +66,7 @@ SERVERS = [
     ),
     Server(
         "postgresql",
+        "postgres",
         5432,
         """install -o postgres -m 600 /etc/site.pem /etc/postgresql/site.pem
         pg_conftool set ssl_cert_file /etc/postgresql/site.pem
@@ -68,6 +76,7 @@ SERVERS = [
     ),
     Server(
         "stunnel",
+        "stunnel4",
         8445,
         r"""printf '%s\n' 'foreground = yes' 'chroot = /var/lib/stunnel4' 'setuid = stunnel4' \
             'setgid = stunnel4' '[tls]' 'accept = 127.0.0.1:8445' 'connect = 127.0.0.1:6379' \
@@ -102,7 +111,7 @@ def test_one_command_turns_offload_on_and_another_off(system, server):
     original = system.files()
 
     report = system(f"ossl-gpu enable {server.unit}")
-    assert "signed on the device" in report, report
+    assert f"signed on the device and verified, as user {server.user}" in report, report
     assert signed_on_device(system, server) == HANDSHAKES
 
     again = system(f"ossl-gpu enable {server.unit}")

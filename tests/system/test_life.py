@@ -97,6 +97,14 @@ def test_a_stopped_unit_stays_stopped_and_a_program_without_openssl_fails_the_ch
     system("ossl-gpu disable idle")
 
 
+def test_a_second_run_restarts_a_unit_that_has_lost_its_mount(system):
+    system("ossl-gpu enable postfix")
+    system("cp /etc/ssl/openssl.cnf /etc/ssl/new; mv /etc/ssl/new /etc/ssl/openssl.cnf")
+    assert "restart postfix@-.service" in system("ossl-gpu enable postfix")
+    assert "restart" not in system("ossl-gpu enable postfix")
+    system("ossl-gpu disable postfix")
+
+
 @pytest.mark.parametrize("package", ["libnginx-mod-ssl-gpu", "ossl-gpu-provider"])
 def test_nginx_still_starts_after_a_package_is_removed(system, package):
     system("rm -f /etc/nginx/sites-enabled/default; systemctl restart nginx")

@@ -15,6 +15,7 @@
 #include "tools/commands.h"
 #include "tools/enable/changes.h"
 #include "tools/enable/systemd.h"
+#include "tools/status/text.h"
 
 static const char usage[] =
     "Usage: ossl-gpu enable [OPTION]... UNIT\n"
@@ -36,13 +37,6 @@ struct request {
     bool enables, is_dry_run, has_root;
     struct og_plan plan;
 };
-
-static int fail(int status, const char *problem)
-{
-    fflush(stdout);
-    fprintf(stderr, "ossl-gpu: %s\n", problem);
-    return status;
-}
 
 /* This and the next return NULL, or what is wrong. The lock lasts until the process ends. */
 static const char *take_system(const struct request *request)
@@ -98,15 +92,15 @@ static int carry_out(const struct request *request, const struct og_changes *cha
         og_changes_finish(changes);
         return EXIT_SUCCESS;
     }
-    fail(EXIT_FAILURE, problem);
+    og_complain(problem, EXIT_FAILURE);
     problem = og_changes_undo(changes);
     if (problem == NULL && has_reloaded)
         problem = og_reload_units(changes->affects_service);
     if (problem == NULL && has_reloaded)
         problem = og_restart_units(running);
-    return fail(EXIT_FAILURE, problem == NULL
-                                  ? "the changes have been undone"
-                                  : og_format("while undoing the changes: %s", problem));
+    return og_complain(problem == NULL ? "the changes have been undone"
+                                       : og_format("while undoing the changes: %s", problem),
+                       EXIT_FAILURE);
 }
 
 static int check(const struct og_plan *plan, const struct og_list *running)
@@ -117,9 +111,10 @@ static int check(const struct og_plan *plan, const struct og_list *running)
         printf("%s is not running. Start it, and enable it again for a check.\n", plan->unit.name);
     for (size_t i = 0; i < running->count; i++)
         if (og_check_unit(plan, running->each[i]) != EXIT_SUCCESS)
-            status = fail(EXIT_FAILURE, og_format("%s does not offload yet. Its files stay until "
-                                                  "ossl-gpu disable removes them.",
-                                                  running->each[i]));
+            status = og_complain(og_format("%s does not offload yet. Its files stay until "
+                                           "ossl-gpu disable removes them.",
+                                           running->each[i]),
+                                 EXIT_FAILURE);
     return status;
 }
 
@@ -130,27 +125,24 @@ static int change(struct request *request)
     const char *problem = request->is_dry_run ? NULL : take_system(request);
 
     if (problem != NULL)
-        return fail(EXIT_FAILURE, problem);
+        return og_complain(problem, EXIT_FAILURE);
     problem = make_plan(request);
     const struct og_changes changes = og_changes_for(plan);
     problem = problem != NULL ? problem : changes.problem;
     if (problem != NULL)
-        return fail(EXIT_FAILURE, og_format("%s: %s", plan->unit.name, problem));
+        return og_complain(og_format("%s: %s", plan->unit.name, problem), EXIT_FAILURE);
 
     const struct og_list running = is_live ? og_running_units(&plan->unit) : (struct og_list){0};
     const bool has_changes = changes.paths.count + changes.new_folders.count > 0;
+    const struct og_list restarting = has_changes ? running : og_outdated_units(plan, &running);
     og_changes_show(&changes, request->is_dry_run);
-    if (!has_changes)
+    if (!has_changes && restarting.count == 0)
         printf("%s is %s enabled.\n", plan->unit.name, request->enables ? "already" : "not");
     else if (request->is_dry_run)
         puts("This was a dry run: nothing has changed.");
-    else if (carry_out(request, &changes, &running) != EXIT_SUCCESS)
+    else if (carry_out(request, &changes, &restarting) != EXIT_SUCCESS)
         return EXIT_FAILURE;
-
-    int status = is_live && request->enables ? check(plan, &running) : EXIT_SUCCESS;
-    for (size_t i = 0; i < plan->notes.count; i++)
-        printf("\n%s\n", plan->notes.each[i]);
-    return status;
+    return is_live && request->enables ? check(plan, &running) : EXIT_SUCCESS;
 }
 
 static int run(bool enables, int count, char **arguments)
@@ -164,24 +156,31 @@ static int run(bool enables, int count, char **arguments)
             return EXIT_SUCCESS;
         }
         if (letter == '?')
-            return fail(OG_EXIT_USAGE, "see --help for the options");
+            return og_complain("see --help for the options", OG_EXIT_USAGE);
         if (letter == 'r' && realpath(optarg, root) == NULL)
-            return fail(OG_EXIT_USAGE, og_format("--root \"%s\": %s", optarg, strerror(errno)));
+            return og_complain(og_format("--root \"%s\": %s", optarg, strerror(errno)),
+                               OG_EXIT_USAGE);
         request.has_root |= letter == 'r';
         request.is_dry_run |= letter == 'n';
     }
     if (optind != count - 1)
-        return fail(OG_EXIT_USAGE, "name one unit, such as nginx");
+        return og_complain("name one unit, such as nginx", OG_EXIT_USAGE);
     og_tree_choose(root);
     if (!og_unit_find(og_serving_unit(arguments[optind]), &request.plan.unit))
-        return fail(OG_EXIT_USAGE, og_format("\"%s\" is not a service's name", arguments[optind]));
+        return og_complain(og_format("\"%s\" is not a service's name", arguments[optind]),
+                           OG_EXIT_USAGE);
 
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
     signal(SIGCHLD, SIG_DFL);
     /* Restarting a proxy may cut off the very terminal that asked for it. */
     signal(SIGHUP, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
-    return change(&request);
+    /* The lines stay in order with those on standard error, and with the check's. */
+    setlinebuf(stdout);
+    int status = change(&request);
+    for (size_t i = 0; i < request.plan.notes.count; i++)
+        printf("\n%s\n", request.plan.notes.each[i]);
+    return status;
 }
 
 int og_enable_command(int count, char **arguments)

@@ -111,11 +111,14 @@ void og_plan_haproxy(struct og_plan *plan)
         og_list_add(&plan->chroots, chroot);
     if (query != NULL && strstr(query, "gpu") == NULL)
         og_list_add(&plan->notes, "Add ?ossl.gpu=yes to HAProxy's ssl-propquery.");
-    if (og_values(text, "ssl-mode-async").count == 0)
+    if (og_values(text, "ssl-mode-async").count == 0) {
         og_list_add(&plan->notes,
                     og_format("HAProxy gains only once %s has these lines, and is reloaded:\n\n"
                               "    global\n        ssl-mode-async%s\n\n%s",
                               path, lines, rule));
-    else if (lines[0] != '\0')
-        plan->problem = og_format("first set this in %s:\n\n    global%s\n\n%s", path, lines, rule);
+    } else if (lines[0] != '\0') {
+        plan->problem = "with offload, its connections could use up its descriptors";
+        og_list_add(&plan->notes,
+                    og_format("First set this in %s:\n\n    global%s\n\n%s", path, lines, rule));
+    }
 }

@@ -3,12 +3,16 @@
 #include <grp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "client/transport/status_query.h"
+#include "tools/check/imitation.h"
+#include "tools/check/process.h"
 #include "tools/check/scratch.h"
 #include "tools/check/subprocess.h"
+#include "tools/run/configuration.h"
 
 enum {
     /* systemd takes a simple service to have started as soon as it has forked. */
@@ -16,6 +20,8 @@ enum {
     /* A driver may have to compile the kernels. */
     DEVICE_PATIENCE_S = 120,
     STATUS_PATIENCE_MS = 10000,
+    /* A file's time, the present and a process's start are each rounded to a second. */
+    ROUNDING_S = 2,
 };
 
 /* `options` are words of our own. The unit's name, which may be NULL, stays one argument. */
@@ -91,7 +97,6 @@ const char *og_restart_units(const struct og_list *units)
 
     for (size_t i = 0; i < units->count; i++) {
         printf("restart %s\n", units->each[i]);
-        fflush(stdout);
         /* Failed starts count towards a limit, which would refuse the one that repairs them. */
         systemctl("reset-failed", units->each[i]);
         struct og_outcome outcome = systemctl("restart", units->each[i]);
@@ -122,49 +127,85 @@ static void wait_for_device(void)
     }
 }
 
-static bool mentions(const char *process, const char *file, const char *text)
+static bool mentions(pid_t pid, const char *file, const char *text)
 {
-    const char *content = og_read_file(og_resolve(process, file), NULL);
+    const char *content = og_read_process_file(pid, file, NULL);
 
     return content != NULL && strstr(content, text) != NULL;
 }
 
-/* One that has the provider, and is not root's if possible: that is the one that signs. */
-static const char *find_worker(const char *unit)
+/* Root's processes are masters that do not sign, and the younger ones come and go. */
+static bool is_more_telling(const struct og_running_process *a, const struct og_running_process *b)
+{
+    if ((a->user == 0) != (b->user == 0))
+        return a->user != 0;
+    return a->started < b->started;
+}
+
+/* One of the unit's processes whose mappings mention this, or NULL. */
+static const struct og_running_process *find_process(const char *unit, const char *mapped)
 {
     const char *group = og_format("%s\n", property(unit, "ControlGroup"));
-    struct og_list processes = og_tree_list("/proc", "[1-9]*");
-    const char *found = NULL;
+    const struct og_list entries = og_tree_list("/proc", "[1-9]*");
+    const struct og_running_process *best = NULL;
 
-    for (size_t i = 0; i < processes.count && group[0] == '/'; i++) {
-        const char *process = processes.each[i];
-        if (!mentions(process, "cgroup", group) || !mentions(process, "maps", "/gpu.so"))
-            continue;
-        found = basename(process);
-        if (!mentions(process, "status", "\nUid:\t0\t0\t"))
-            break;
+    for (size_t i = 0; i < entries.count && group[0] == '/'; i++) {
+        const pid_t pid = (pid_t)strtol(basename(entries.each[i]), NULL, 10);
+        const bool fits = mentions(pid, "cgroup", group) && mentions(pid, "maps", mapped);
+        const struct og_running_process *each = fits ? og_inspect_process(pid) : NULL;
+        if (each != NULL && (best == NULL || is_more_telling(each, best)))
+            best = each;
     }
-    return found;
+    return best != NULL ? og_process_origin(best) : NULL;
+}
+
+static bool is_outdated(const struct og_plan *plan, const struct og_running_process *process)
+{
+    struct stat status;
+
+    for (size_t i = 0; i < plan->paths.count; i++)
+        if (stat(plan->paths.each[i], &status) == 0 &&
+            status.st_mtime > process->started + ROUNDING_S)
+            return true;
+    if (!plan->clears_environment)
+        return false;
+    /* The kernel drops a mount when the file beneath it is replaced. */
+    const char *system = og_tree_without_links(og_default_openssl_cnf());
+    const struct og_visit visit = og_visit_mounts(process->pid);
+    const bool is_mounted = og_same_file(system, plan->openssl_cnf);
+    og_end_visit(&visit);
+    return !is_mounted;
+}
+
+struct og_list og_outdated_units(const struct og_plan *plan, const struct og_list *running)
+{
+    struct og_list units = {0};
+
+    for (size_t i = 0; i < running->count; i++) {
+        const struct og_running_process *process = find_process(running->each[i], "");
+        if (process != NULL && is_outdated(plan, process))
+            og_list_add(&units, running->each[i]);
+    }
+    return units;
 }
 
 int og_check_unit(const struct og_plan *plan, const char *name)
 {
     struct og_list command = og_words("ossl-gpu check --openssl-cnf");
-    const char *pid = find_worker(name);
+    const struct og_running_process *process = find_process(name, "/gpu.so");
     int status = 0;
 
-    if (pid == NULL && !plan->starts_workers_on_demand)
-        pid = property(name, "MainPID");
+    if (process == NULL && !plan->starts_workers_on_demand)
+        process = find_process(name, "");
     og_list_add(&command, plan->openssl_cnf);
-    if (pid != NULL && strtol(pid, NULL, 10) > 0) {
-        og_list_add(&command, og_format("--pid=%s", pid));
+    if (process != NULL) {
+        og_list_add(&command, og_format("--pid=%d", (int)process->pid));
     } else {
         printf("\nNo process of %s uses OpenSSL yet, so the check is of its files alone.\n", name);
         if (plan->user != NULL)
             og_list_add(&command, og_format("--user=%s", plan->user));
     }
     putchar('\n');
-    fflush(stdout);
     wait_for_device();
 
     pid_t child = fork();

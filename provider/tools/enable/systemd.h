@@ -7,6 +7,9 @@
 /* The unit if it is running, or the running instances of a template. */
 struct og_list og_running_units(const struct og_unit *unit);
 
+/* Those that run without the plan's files, although these are in place. */
+struct og_list og_outdated_units(const struct og_plan *plan, const struct og_list *running);
+
 /* These three return NULL, or what went wrong. */
 const char *og_validate_server(const struct og_plan *plan);
 /* Has systemd read the files again. The service is restarted only if it runs. */

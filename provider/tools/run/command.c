@@ -15,6 +15,7 @@
 #include "tools/run/child.h"
 #include "tools/run/configuration.h"
 #include "tools/run/summary.h"
+#include "tools/status/text.h"
 
 static const char usage[] =
     "Usage: ossl-gpu run [--] COMMAND [ARGUMENT]...\n"
@@ -27,12 +28,6 @@ struct files {
     const char *openssl_cnf;
     char *own_log; /* NULL if the caller has named one */
 };
-
-static int fail(int status, const char *problem)
-{
-    fprintf(stderr, "ossl-gpu: %s\n", problem);
-    return status;
-}
 
 static const char *variable(const char *name)
 {
@@ -102,7 +97,8 @@ static FILE *open_log(void)
     const char *path = getenv("OSSL_GPU_LOG");
     struct stat status;
 
-    if (og_equal(path, "stderr") || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+    if (path == NULL || og_equal(path, "stderr") ||
+        (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
         return NULL;
     int file = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     return file >= 0 && lseek(file, 0, SEEK_END) >= 0 ? fdopen(file, "r") : NULL;
@@ -114,11 +110,11 @@ static int run(char *const *command)
     struct files files = {0};
 
     if (configuration.problem != NULL)
-        return fail(OG_EXIT_NOT_STARTED, configuration.problem);
+        return og_complain(configuration.problem, OG_EXIT_NOT_STARTED);
     if (!make_files(&files, configuration.text)) {
         const char *problem = og_format("cannot write a temporary file: %s", strerror(errno));
         remove_files(&files);
-        return fail(OG_EXIT_NOT_STARTED, problem);
+        return og_complain(problem, OG_EXIT_NOT_STARTED);
     }
 
     FILE *log = open_log();
@@ -134,9 +130,9 @@ static int run(char *const *command)
     else
         remove_files(&files);
     if (ending.error != 0)
-        return fail(ending.error == ENOENT ? OG_EXIT_NOT_FOUND : OG_EXIT_NOT_EXECUTABLE,
-                    og_format("cannot run \"%s\": %s", command[0], strerror(ending.error)));
-    fprintf(stderr, "ossl-gpu: %s\n", summary);
+        return og_complain(og_format("cannot run \"%s\": %s", command[0], strerror(ending.error)),
+                           ending.error == ENOENT ? OG_EXIT_NOT_FOUND : OG_EXIT_NOT_EXECUTABLE);
+    og_complain(summary, EXIT_SUCCESS);
     return og_end_alike(ending.status);
 }
 
@@ -149,7 +145,8 @@ int og_run_command(int count, char **arguments)
         return EXIT_SUCCESS;
     }
     if (first >= count || (first == 1 && arguments[1][0] == '-'))
-        return fail(OG_EXIT_USAGE, "name a command, as in: ossl-gpu run -- openssl speed rsa2048");
+        return og_complain("name a command, as in: ossl-gpu run -- openssl speed rsa2048",
+                           OG_EXIT_USAGE);
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
     return run(arguments + first);
 }

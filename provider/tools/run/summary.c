@@ -6,6 +6,7 @@
 
 #include "protocol/names.h"
 #include "tools/check/scratch.h"
+#include "tools/check/verdict.h"
 
 struct tally {
     uint64_t private_ops, public_ops, aes_bytes;
@@ -16,37 +17,26 @@ struct tally {
     const char *problem;
 };
 
-static const char *explain(enum og_cpu_reason reason)
+static const char *advice_for(enum og_cpu_reason reason)
 {
     switch (reason) {
     case OG_CPU_OFFLOAD_OFF:
-        return "offload is set to never. Unset that";
+        return "offload is set to never; unset that";
     case OG_CPU_SMALL_LOAD:
     case OG_CPU_QUICKER:
     case OG_CPU_KEY_LOADING:
-        return "the CPU is quicker for this load. Give it more work at once, or set "
+        return "the CPU is quicker for this load; give it more work at once, or set "
                "OSSL_GPU_OFFLOAD=always";
     case OG_CPU_NO_SERVICE:
-        return "no service took this user in time. Run ossl-gpu check";
+        return "no service took this user in time; run \"ossl-gpu check\"";
     case OG_CPU_UNTRUSTED_SERVICE:
-        return "the service's user may not see these keys. If it may, name it in "
-               "OSSL_GPU_SERVICE_USER";
-    case OG_CPU_OTHER_VERSION:
-        return "the service is of another version. Restart it";
+        return "if the service's user may see these keys, name it in OSSL_GPU_SERVICE_USER";
     case OG_CPU_NO_DEVICE:
-        return "no GPU was found. Run ossl-gpu check";
+        return "no GPU was found; run \"ossl-gpu check\"";
     case OG_CPU_SANDBOXED:
-        return "the program is in a sandbox. If that allows sockets, set OSSL_GPU_OFFLOAD=auto";
-    case OG_CPU_KEY_UNSUPPORTED:
-    case OG_CPU_KEY_MULTI_PRIME:
-    case OG_CPU_KEY_WITHOUT_PRIMES:
-    case OG_CPU_KEY_REFUSED:
-        return "the device cannot serve the key. Use one of 1024 to 8192 bits, with both its "
-               "primes";
-    case OG_CPU_NO_RESOURCES:
-        return "the program ran out of descriptors or memory. Raise its limits";
+        return "if its sandbox allows sockets, set OSSL_GPU_OFFLOAD=auto";
     default:
-        return "the service failed or was too busy. See ossl-gpu status";
+        return og_fallback_fix(reason);
     }
 }
 
@@ -133,15 +123,15 @@ static const char *describe(const struct tally *tally)
     if (tally->has_reached_device)
         return "work was offloaded, by a process that ended without its totals or still runs";
     if (find_main_reason(tally, &reason))
-        return og_format("nothing was offloaded (%s): %s.", og_cpu_reason_name(reason),
-                         explain(reason));
+        return og_format("nothing was offloaded (%s): %s", og_cpu_reason_name(reason),
+                         advice_for(reason));
     if (tally->problem != NULL)
         return og_format("nothing was offloaded: %s", tally->problem);
     if (tally->has_loaded)
-        return "nothing was offloaded: no RSA or AES-256-CTR work reached the provider. Only "
-               "OpenSSL's EVP and TLS calls lead there.";
-    return "nothing was offloaded: no process loaded the provider. The program must use the "
-           "system's OpenSSL 3, and keep OPENSSL_CONF.";
+        return "nothing was offloaded: no RSA or AES-256-CTR work reached the provider, which "
+               "only OpenSSL's EVP and TLS calls do";
+    return "nothing was offloaded: no process loaded the provider; the program must use the "
+           "system's OpenSSL 3, and keep OPENSSL_CONF";
 }
 
 const char *og_summarise(FILE *log)

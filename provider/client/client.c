@@ -12,6 +12,7 @@
 #include "client/log.h"
 #include "client/state.h"
 
+/* A report sums every shard, and `ossl-gpu status` looks once a second. */
 #define REPORT_INTERVAL_NS (50 * OG_NS_PER_MS)
 
 /* Each change is one store, so the list is whole at whatever moment the host forks. */

@@ -134,6 +134,19 @@ static void a_service_that_refuses_is_retried_sparingly(void)
     }
 }
 
+static void the_service_hears_of_a_refused_keys_work(void)
+{
+    og_rig_start(&rig, OG_OFFLOAD_ALWAYS);
+    rig.fake->key_state = OG_KEY_STATE_REFUSED;
+    assert_cpu_signs(OG_CPU_KEY_REFUSED);
+    const struct og_region *region = rig.client->link.connection->region;
+    for (int i = 0; i < 2000 && region->cpu_operations[OG_CPU_KEY_REFUSED] < 2; i++, usleep(1000))
+        CU_ASSERT_EQUAL(og_rig_sign(&rig), OG_ON_CPU);
+    CU_ASSERT(region->cpu_operations[OG_CPU_KEY_REFUSED] >= 2);
+    CU_ASSERT_EQUAL(region->last_cpu_reason, OG_CPU_KEY_REFUSED);
+    og_rig_close(&rig);
+}
+
 static void a_service_that_hangs_up_on_every_key_holds_nobody(void)
 {
     og_rig_start(&rig, OG_OFFLOAD_ALWAYS);
@@ -348,6 +361,7 @@ int main(void)
         OG_TEST(never_and_small_loads_leave_the_service_alone),
         OG_TEST(keys_that_the_device_cannot_serve_are_counted),
         OG_TEST(a_service_that_refuses_is_retried_sparingly),
+        OG_TEST(the_service_hears_of_a_refused_keys_work),
         OG_TEST(a_service_that_hangs_up_on_every_key_holds_nobody),
         OG_TEST(an_evicted_key_is_sent_again),
         OG_TEST(more_keys_than_ids_take_turns),

@@ -11,6 +11,8 @@
 #include "client/host/shared_pages.h"
 #include "client/state.h"
 
+/* After trouble. A new buffer takes milliseconds, so even the first rest keeps that cost to a few
+ * percent. */
 #define SHORTEST_REST_NS (50 * OG_NS_PER_MS)
 #define LONGEST_REST_NS (10 * OG_NS_PER_S)
 /* Under `auto`, for refills in flight when a stream ends. A new buffer would cost about as much. */

@@ -7,6 +7,7 @@
 #include "client/host/lock.h"
 #include "client/state.h"
 
+/* Under a tenth of the shortest deadline. */
 #define TICK_NS (4 * OG_NS_PER_MS)
 #define DAY_NS (86400 * OG_NS_PER_S)
 

@@ -6,6 +6,7 @@
 #include "base/wait.h"
 #include "client/state.h"
 
+/* A pause that reaches an event loop includes a system call or two, of about 0.5 us each. */
 #define INSTANT_NS (2 * OG_NS_PER_US)
 
 enum {

@@ -11,6 +11,7 @@
 #include "client/host/survey.h"
 #include "client/state.h"
 
+/* Too short for a host to close a descriptor and open another between two operations of one job. */
 #define MOMENT_NS (10 * OG_NS_PER_US)
 #define SURVEY_LIFETIME_NS OG_NS_PER_S
 

@@ -5,6 +5,7 @@
 
 /* The bucket drains at 3% of a core. Load is sustained from the mark until the bucket is empty. */
 #define DRAIN_DIVISOR 32
+/* About 100 RSA-2048 signatures, which no one-shot command makes. */
 #define MARK_NS (36 * OG_NS_PER_MS)
 #define CAPACITY_NS (64 * OG_NS_PER_MS)
 /* A few operations are never a load, however long the key or however long they were preempted. */

@@ -19,6 +19,8 @@ enum {
      * Such a caller's caches are cold, and just asking whether it can pause would cost it 1%.
      */
     STRIDE_SHIFT = 8,
+    /* A key that the device cannot serve never reaches `decide`, where other work is reported. */
+    REPORT_STRIDE = 32,
 };
 
 static _Thread_local struct caller {
@@ -185,6 +187,15 @@ __attribute__((noinline)) static bool decide(struct og_rsa_key *key, const uint8
     return outcome == OG_CPU_NONE;
 }
 
+__attribute__((noinline)) static void report(struct og_client *client)
+{
+    uint64_t now_ns = og_now_ns();
+
+    og_lock();
+    og_client_report(client, now_ns);
+    og_unlock();
+}
+
 bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation, const uint8_t *input,
                     uint8_t *output, og_pauser_finder *find_pauser, struct og_cpu_turn *turn)
 {
@@ -222,6 +233,9 @@ bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation, const u
         reason = shortcut % (1 << STRIDE_SHIFT);
     }
     og_count_rsa(&client->counters, caller->shard, operation, reason, 1);
+    if (og_rsa_key_obstacle(key, operation) != OG_CPU_NONE &&
+        is_picked_for_timing(caller, REPORT_STRIDE))
+        report(client);
     return false;
 }
 

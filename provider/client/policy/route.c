@@ -5,6 +5,7 @@
 
 /* Several of the scheduler's time slices, so that waiting for a core shows in the mean. */
 #define WINDOW_NS (32 * OG_NS_PER_MS)
+/* About ten RSA-2048 signatures, on either side. */
 #define SHORT_TRIAL_NS (4 * OG_NS_PER_MS)
 #define LONGEST_TRIAL_NS (8 * WINDOW_NS)
 #define LEAST_WORK_BETWEEN_TRIALS_NS (64 * OG_NS_PER_MS)

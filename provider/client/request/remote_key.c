@@ -9,6 +9,7 @@
 #include "client/host/lock.h"
 #include "client/state.h"
 
+/* A bound for a stuck service, not a tuning: a key takes milliseconds. */
 #define GPU_LOAD_PATIENCE_NS (10 * OG_NS_PER_S)
 /* A CPU device may compile a kernel for each new size. */
 #define CPU_LOAD_PATIENCE_NS (180 * OG_NS_PER_S)

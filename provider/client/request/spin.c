@@ -10,6 +10,7 @@
 #define SPIN_BEFORE_NS (160 * OG_NS_PER_US) /* covers the kernel's timer slack and the wake-up */
 #define SPIN_AFTER_NS (120 * OG_NS_PER_US)
 #define SHORTEST_NAP_NS (60 * OG_NS_PER_US)
+/* A yield and its getrusage take 1.6 us, so this leaves the spin nine tenths of its time. */
 #define YIELD_INTERVAL_NS (20 * OG_NS_PER_US)
 #define SHORTEST_RESTRAINT_NS (250 * OG_NS_PER_US)
 #define LONGEST_RESTRAINT_NS (500 * OG_NS_PER_MS)

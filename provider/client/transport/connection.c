@@ -13,6 +13,7 @@
 #include "client/host/shared_pages.h"
 #include "protocol/socket.h"
 
+/* A look at the socket takes 0.9 us, under og_lock. */
 #define PEEK_INTERVAL_NS (5 * OG_NS_PER_MS)
 #define SWEEP_INTERVAL_NS OG_NS_PER_MS
 

@@ -9,13 +9,16 @@
 #include "base/wait.h"
 #include "client/host/lock.h"
 
-/* Rough costs at 2048 bits. They size runs and teams; results never depend on them. */
+/* At 2048 bits on a Xeon core. They size runs and teams; results never depend on them. */
 #define PRIVATE_NS (400 * OG_NS_PER_US)
 #define PUBLIC_NS (20 * OG_NS_PER_US)
 #define PADDING_NS OG_NS_PER_US
 
+/* Starting and joining one takes 30 us. */
 #define WORTH_A_THREAD_NS (200 * OG_NS_PER_US)
+/* About three times an H100's answer to a small batch. */
 #define WORTH_A_TRIP_NS OG_NS_PER_MS
+/* Of the same order as the provider's load meter's mark. */
 #define WORTH_A_CONNECTION_NS (25 * OG_NS_PER_MS)
 /* Between runs on the CPU a thread looks whether the device has come. */
 #define CPU_RUN_NS (500 * OG_NS_PER_US)

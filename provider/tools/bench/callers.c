@@ -14,7 +14,7 @@ enum {
     EVENTS = 64,
 };
 
-struct loop {
+struct job_loop {
     struct og_bench_team *team;
     int epoll;
     struct og_bench_caller *idle, **idle_end; /* longest idle first */
@@ -82,14 +82,14 @@ static void run_blocking(struct og_bench_team *team)
     }
 }
 
-static void make_idle(struct loop *loop, struct og_bench_caller *caller)
+static void make_idle(struct job_loop *loop, struct og_bench_caller *caller)
 {
     caller->next = NULL;
     *loop->idle_end = caller;
     loop->idle_end = &caller->next;
 }
 
-static struct og_bench_caller *take_idle(struct loop *loop)
+static struct og_bench_caller *take_idle(struct job_loop *loop)
 {
     struct og_bench_caller *caller = loop->idle;
 
@@ -99,7 +99,7 @@ static struct og_bench_caller *take_idle(struct loop *loop)
     return caller;
 }
 
-static bool make_room(struct loop *loop, size_t fd)
+static bool make_room(struct job_loop *loop, size_t fd)
 {
     if (fd < loop->descriptors)
         return true;
@@ -114,7 +114,7 @@ static bool make_room(struct loop *loop, size_t fd)
     return true;
 }
 
-static bool watch(struct loop *loop, struct og_bench_caller *caller)
+static bool watch(struct job_loop *loop, struct og_bench_caller *caller)
 {
     size_t added = 0, removed = 0, count = 0;
 
@@ -143,7 +143,7 @@ static int job_body(void *argument)
 }
 
 /* Starts or resumes the caller's job, and returns whether it has finished. */
-static bool run_job(struct loop *loop, struct og_bench_caller *caller)
+static bool run_job(struct job_loop *loop, struct og_bench_caller *caller)
 {
     int result;
     int state = ASYNC_start_job(&caller->job, caller->wait, &result, job_body, &caller,
@@ -160,7 +160,7 @@ static bool run_job(struct loop *loop, struct og_bench_caller *caller)
 }
 
 /* Returns when the next operation may start, or OG_NO_DEADLINE. */
-static uint64_t start_due_jobs(struct loop *loop)
+static uint64_t start_due_jobs(struct job_loop *loop)
 {
     uint64_t closes_ns = loop->team->worker->board->closes_ns;
 
@@ -181,7 +181,8 @@ static uint64_t start_due_jobs(struct loop *loop)
 }
 
 /* epoll_wait counts in milliseconds, which is too coarse for a schedule. */
-static int wait_for_events(const struct loop *loop, struct epoll_event *events, uint64_t until_ns)
+static int wait_for_events(const struct job_loop *loop, struct epoll_event *events,
+                           uint64_t until_ns)
 {
     uint64_t now_ns = og_now_ns();
 
@@ -194,7 +195,7 @@ static int wait_for_events(const struct loop *loop, struct epoll_event *events, 
     return epoll_wait(loop->epoll, events, EVENTS, until_ns == OG_NO_DEADLINE ? -1 : 0);
 }
 
-static void resume_jobs(struct loop *loop, size_t fd)
+static void resume_jobs(struct job_loop *loop, size_t fd)
 {
     struct og_bench_caller *next;
 
@@ -212,7 +213,7 @@ static void resume_jobs(struct loop *loop, size_t fd)
 
 static void run_jobs(struct og_bench_team *team)
 {
-    struct loop loop = {.team = team, .epoll = epoll_create1(EPOLL_CLOEXEC)};
+    struct job_loop loop = {.team = team, .epoll = epoll_create1(EPOLL_CLOEXEC)};
     struct epoll_event events[EVENTS];
 
     og_bench_require(team->worker, loop.epoll >= 0, "cannot make an event loop");

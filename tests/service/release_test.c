@@ -1,6 +1,8 @@
 /* What a real client lets go of leaves the service, even if that client never calls again. */
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
 #include "client/state.h"
@@ -166,6 +168,45 @@ static void keys_leave_with_their_process_though_its_child_lives_on(void)
     finish_with(NULL, 0);
 }
 
+static int serve_one_client_in_a_pid_namespace(void)
+{
+    int status = -1;
+
+    if (unshare(CLONE_NEWPID) != 0)
+        return EXIT_FAILURE;
+    if (fork() != 0)
+        return wait(&status) < 0 || status != 0;
+    return !(og_rig_start(OG_SERVICE_READY) && og_rig_await("rsa_private_ops", 1) &&
+             og_rig_await("clients", 0) && og_rig_await("keys", 0) && og_rig_stop());
+}
+
+static void the_same_for_a_process_that_the_service_cannot_see(void)
+{
+    int lifeline[2], status = -1;
+    struct utsname system;
+
+    if (uname(&system) != 0 || strverscmp(system.release, "6.5") < 0) {
+        og_test_skip("needs Linux 6.5");
+        return;
+    }
+    if (!og_test_root_or_skip())
+        return;
+    og_rig_prepare();
+    pid_t service = fork();
+    if (service == 0)
+        _exit(serve_one_client_in_a_pid_namespace());
+    CU_ASSERT_FATAL(pipe(lifeline) == 0);
+    pid_t parent = fork();
+    if (parent == 0 && og_test_await_status(og_rig.socket, "ready"))
+        leave_a_child_behind(lifeline);
+    if (parent == 0)
+        _exit(EXIT_FAILURE);
+    CU_ASSERT(waitpid(parent, &status, 0) == parent && status == 0);
+    CU_ASSERT(waitpid(service, &status, 0) == service && status == 0);
+    close(lifeline[0]);
+    close(lifeline[1]);
+}
+
 static void a_closed_client_is_gone_though_its_socket_lives_on(void)
 {
     og_rig_prepare();
@@ -188,6 +229,7 @@ int main(void)
 {
     static const struct og_test tests[] = {
         OG_TEST(keys_leave_with_their_process_though_its_child_lives_on),
+        OG_TEST(the_same_for_a_process_that_the_service_cannot_see),
         OG_TEST(keys_released_while_the_socket_is_full_leave),
         OG_TEST(a_key_released_before_it_arrives_does_not_stay),
         OG_TEST(a_request_that_misses_its_deadline_leaves_nothing),

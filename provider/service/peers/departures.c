@@ -1,6 +1,7 @@
 #include "service/peers/departures.h"
 
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -8,6 +9,10 @@
 #include "service/peers/connections.h"
 
 #define SWEEP_INTERVAL_NS OG_NS_PER_S
+
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77
+#endif
 
 enum {
     DEPARTURES_PER_TURN = 8,
@@ -17,7 +22,10 @@ void og_departures_watch(struct og_service *service, struct og_peer_connection *
 {
     struct epoll_event interest = {.events = EPOLLIN, .data.ptr = connection};
 
-    connection->owner_watch = (int)syscall(SYS_pidfd_open, connection->pid, 0);
+    /* Before Linux 6.5 only the process id is to be had, and none outside our pid namespace. */
+    if (getsockopt(connection->socket, SOL_SOCKET, SO_PEERPIDFD, &connection->owner_watch,
+                   &(socklen_t){sizeof(connection->owner_watch)}) != 0)
+        connection->owner_watch = (int)syscall(SYS_pidfd_open, connection->pid, 0);
     if (connection->owner_watch >= 0)
         epoll_ctl(service->owners, EPOLL_CTL_ADD, connection->owner_watch, &interest);
 }

@@ -7,7 +7,7 @@
 
 #include "service/state.h"
 
-/* Until the connection is hung up on. A process outside our pid namespace cannot be watched. */
+/* Until the connection is hung up on. */
 void og_departures_watch(struct og_service *service, struct og_peer_connection *connection);
 
 /* When `owners` is readable: hangs up on processes that have ended. */

@@ -161,7 +161,8 @@ static bool do_work(struct loop *loop)
     struct og_service *service = loop->service;
     const char *failure = NULL;
 
-    if (service->relay != NULL && service->scheduler.running_count > 0)
+    /* Sooner than the next look at all the sockets would. */
+    if (service->relay != NULL && loop->spins && service->scheduler.running_count > 0)
         og_relay_exchange(service->relay, service->now_ns);
     bool worked = og_scheduler_poll(service, &failure);
     worked |= og_aes_poll(service, &failure);
@@ -245,9 +246,8 @@ static bool sleep_until_upstream_answers(struct loop *loop)
         service->queue.budget.used > 0 ||
         service->scheduler.busy_count > service->scheduler.running_count)
         return false;
-    bool sleeps = og_watch_list_ask_for_doorbells(&service->watched);
-    if (sleeps)
-        sleep_until(loop, service->now_ns + LONGEST_NAP_NS);
+    if (og_watch_list_ask_for_doorbells(&service->watched))
+        sleep_until(loop, og_max(service->relay->review_ns, loop->reviewed_ns + REVIEW_NS));
     og_watch_list_decline_doorbells(&service->watched);
     return true;
 }

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from rig.programs import Record
 from rig.tables import print_table
-from sections import aes, backends, classics, library, rsa, tls
+from sections import aes, backends, classics, library, relay, rsa, tls
 from sections.session import Item, Section, Session, positive
 
 # In running order.
@@ -28,6 +28,7 @@ GROUPS = {
     "library": library,
     "classics": classics,
     "tls": tls,
+    "relay": relay,
 }
 SECTIONS: dict[str, tuple[str, Section]] = {
     section.__name__.replace("_", "-"): (group, section)

@@ -225,6 +225,18 @@ def test_the_rsa_and_backend_figures_and_the_plot(rig, tmp_path):
     assert len(ElementTree.parse(plot).findall("{*}circle")) == 2
 
 
+def test_the_relays_figures(rig, tmp_path):
+    figures = tmp_path / "figures.json"
+    options = f"""--backend {rig.status()["backend"]} --bits 1024 --seconds 0.2 --warm-up 0
+        --repeats 1 --concurrency 4 --multi-async 2 4 --multi-seconds 1 --offload always
+        --relays 3 --relay-keys 2 --fleet-rate 60 --sections relay-rate relay-delay fleet --build"""
+    result = script("figures.py", options, BUILD, "--out", figures)
+    assert result.returncode == 0, result.stdout + result.stderr
+    sections = json.loads(figures.read_text())["sections"]
+    assert [row["device_share"] for row in sections["relay-rate"]] == [1, 1]
+    assert sections["fleet"][0]["least_share"] > 0
+
+
 def test_a_failed_item_costs_no_other(tmp_path):
     figures = tmp_path / "figures.json"
     figures.write_text(json.dumps({"hardware": {}, "sections": {"keys": [{"ratio": 1}]}}))

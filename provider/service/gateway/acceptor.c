@@ -10,7 +10,7 @@
 #include "service/status/log.h"
 
 /* Strangers must not be able to fill the log. */
-#define LOG_INTERVAL_NS OG_NS_PER_S
+#define LOG_INTERVAL_NS (10 * OG_NS_PER_S)
 /* Without a descriptor to accept into, a waiting connection would keep the thread from sleeping. */
 #define ACCEPT_PAUSE_NS (50 * OG_NS_PER_MS)
 

@@ -168,7 +168,8 @@ bool og_aes_launch(struct og_service *service)
 }
 
 /* A device error outranks a failed check: it tells the client that a write may still come. */
-static void land(struct og_service *service, struct og_aes_flight *flight, enum og_answer answer)
+static void finish_batch(struct og_service *service, struct og_aes_flight *flight,
+                         enum og_answer answer)
 {
     for (size_t i = 0; i < flight->count; i++) {
         struct og_aes_task *task = flight->tasks[i];
@@ -214,7 +215,7 @@ bool og_aes_poll(struct og_service *service, const char **failure)
         /* First the release, because an answer may lead to a detach. */
         backend->aes->release(backend, flight->batch);
         count_verdict(service, flight, good);
-        land(service, flight, good ? OG_ANSWER_GOOD : OG_ANSWER_CHECK_FAILED);
+        finish_batch(service, flight, good ? OG_ANSWER_GOOD : OG_ANSWER_CHECK_FAILED);
         if (i < --scheduler->running_count)
             *flight = scheduler->running[scheduler->running_count];
         landed = true;
@@ -252,7 +253,7 @@ void og_aes_abandon(struct og_service *service, struct og_unfinished *unfinished
             if (flight->tasks[j]->source != NULL)
                 flight->tasks[j]->source->users++;
         }
-        land(service, flight, OG_ANSWER_DEVICE_ERROR);
+        finish_batch(service, flight, OG_ANSWER_DEVICE_ERROR);
     }
     scheduler->running_count = 0;
     og_memories_forget_all(&service->memories);

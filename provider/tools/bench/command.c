@@ -59,7 +59,8 @@ static void measure_row(struct bench *bench, const char *setup, const struct og_
 static void measure_baselines(struct bench *bench, const struct og_bench_keys *keys)
 {
     struct og_bench_load load = {
-        keys, OG_BENCH_NONE, 1, 1, true, 0, bench->options.seconds, bench->options.warm_up / 4};
+        keys, OG_BENCH_NONE, 1, 1, true, 0, bench->options.seconds, bench->options.warm_up / 4,
+        NULL};
 
     measure_row(bench, "none, one core", &load);
     load.concurrency = load.processes = og_core_count();
@@ -72,7 +73,8 @@ static void measure_size(struct bench *bench, const struct og_bench_keys *keys)
     struct og_bench_load load = {.keys = keys,
                                  .rate = options->rate,
                                  .seconds = options->seconds,
-                                 .warm_up = options->warm_up};
+                                 .warm_up = options->warm_up,
+                                 .relays = options->relays};
 
     if (options->baseline)
         measure_baselines(bench, keys);
@@ -93,7 +95,7 @@ static bool find_device(const struct bench *bench, const struct og_bench_keys *k
                         struct og_status_answer *answer)
 {
     const struct og_bench_keys first = {keys->operation, keys->bits, 1, keys->keys};
-    const struct og_bench_load load = {&first, OG_BENCH_ALWAYS, 1, 1, true, 0, 0, 0};
+    const struct og_bench_load load = {&first, OG_BENCH_ALWAYS, 1, 1, true, 0, 0, 0, NULL};
     struct og_bench_figures figures;
 
     og_bench_report_progress(&bench->report, "waiting for the device");

@@ -30,6 +30,7 @@ const char og_bench_usage[] =
     "  --processes N       the most that callers are spread over (three quarters of the cores);\n"
     "                      callers that share a process are OpenSSL async jobs\n"
     "  --blocking          make them threads that wait\n"
+    "  --relays PREFIX     process N, from 0, uses the socket PREFIXN: a relay to the service\n"
     "  --no-baseline       leave out OpenSSL on one core and on all cores\n"
     "  --json\n";
 
@@ -44,6 +45,7 @@ static const struct option known_options[] = {
     {"key", required_argument, NULL, 'K'},
     {"rate", required_argument, NULL, 'r'},
     {"processes", required_argument, NULL, 'p'},
+    {"relays", required_argument, NULL, 'R'},
     {"blocking", no_argument, NULL, 'B'},
     {"no-baseline", no_argument, NULL, 'n'},
     {"json", no_argument, NULL, 'j'},
@@ -132,6 +134,9 @@ static const char *set_option(struct og_bench_options *options, int letter, cons
         return unless(read_count(value, 100000000, &options->rate), "1 to 100000000");
     case 'p':
         return unless(read_count(value, OG_BENCH_MAX_PROCESSES, &options->processes), "1 to 1024");
+    case 'R':
+        options->relays = value;
+        return NULL;
     case 'K':
         options->key_file = value;
         return NULL;

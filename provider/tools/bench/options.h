@@ -39,6 +39,7 @@ struct og_bench_options {
     unsigned rate; /* 0: each caller starts its next operation at once */
     double seconds, warm_up;
     const char *key_file;
+    const char *relays;
     bool blocking, baseline, json, help;
 };
 

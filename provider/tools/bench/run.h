@@ -16,6 +16,7 @@ struct og_bench_load {
     bool blocking;      /* callers are threads, not async jobs */
     unsigned rate;      /* offered; 0 for as fast as the answers come */
     double seconds, warm_up;
+    const char *relays; /* how their sockets' names begin; NULL for none */
 };
 
 struct og_bench_figures {

@@ -1,6 +1,7 @@
 #include "tools/bench/worker.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -66,6 +67,20 @@ static void *allocate(const struct process *process, size_t count, size_t size)
 
     og_bench_require(&process->worker, memory != NULL, "out of memory");
     return memory;
+}
+
+static void choose_relay(const struct process *process, unsigned index)
+{
+    const char *prefix = process->worker.load->relays;
+    char socket[PATH_MAX];
+
+    if (prefix == NULL)
+        return;
+    snprintf(socket, sizeof(socket), "%s%u", prefix, index);
+    og_bench_require(&process->worker,
+                     setenv("OSSL_GPU_SOCKET", socket, 1) == 0 &&
+                         setenv("OSSL_GPU_AUTOSTART", "no", 1) == 0,
+                     "out of memory");
 }
 
 static void open_library(struct process *process)
@@ -173,6 +188,7 @@ _Noreturn void og_bench_work(const struct og_bench_load *load, struct og_bench_b
     struct process process = {.worker = {load, board, tally}};
 
     raise_file_limit();
+    choose_relay(&process, index);
     open_library(&process);
     process.imported = allocate(&process, load->keys->count, sizeof(EVP_PKEY *));
     process.caller_count = (load->concurrency - index - 1) / load->processes + 1;

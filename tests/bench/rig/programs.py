@@ -116,11 +116,14 @@ class Service:
     def is_running(self) -> bool:
         return self.process is not None and self.process.poll() is None
 
-    def start(self) -> Record:
-        """Starts it unless it is running, and returns its status once that has settled."""
+    def launch(self) -> None:
         if not self.is_running():
             environment = self.rig.environment() | self.variables
             self.process = subprocess.Popen(self.command, env=environment)
+
+    def start(self) -> Record:
+        """Starts it unless it is running, and returns its status once that has settled."""
+        self.launch()
         deadline = time.monotonic() + self.rig.patience
         while self.is_running() and time.monotonic() < deadline:
             answer = self.rig.run("ossl-gpu", "status", "--json").stdout

@@ -55,7 +55,7 @@ static void log_state(const struct og_service *service)
     const struct og_device_state *current = &service->device_state;
     FILE *log = service->options->log;
 
-    if (current->state != OG_SERVICE_READY)
+    if (current->backend == NULL || current->state != OG_SERVICE_READY)
         og_log(log, "%s: %s", og_service_state_name(current->state), current->note);
     else if (current->note[0] == '\0')
         og_log(log, "ready: %s on %s", current->backend->name, current->backend->device);

@@ -45,8 +45,9 @@ static bool pass_due_pieces(struct wire *wire, _Atomic size_t *cut_after)
         const struct piece *piece = &wire->pieces[wire->first];
         size_t left = *cut_after;
         size_t length = left != 0 ? og_min(left, piece->length) : piece->length;
-        if (send(wire->to, piece->bytes, length, MSG_NOSIGNAL) != (ssize_t)length ||
-            (left != 0 && (*cut_after = left - length) == 0))
+        if (left != 0)
+            *cut_after = left - length;
+        if (send(wire->to, piece->bytes, length, MSG_NOSIGNAL) != (ssize_t)length || left == length)
             return false;
         wire->first = (wire->first + 1) % PIECES;
     }

@@ -125,7 +125,8 @@ static void an_idle_relay_gives_back_what_its_burst_took(void)
             CU_ASSERT(og_bare_await_batch(&relays[i], key) == OG_ANSWER_GOOD);
     }
     /* The device's own staging memory has been touched too, which 8 MiB covers. */
-    const double allowed_kib = (OG_COUNT(relays) + 8) * MIB;
+    const size_t count = OG_COUNT(relays);
+    const double allowed_kib = (double)(count + 8) * MIB;
     for (uint64_t began_ns = og_now_ns(); cost_since(before).resident_kib > allowed_kib;
          og_nap(50 * OG_NS_PER_MS))
         CU_ASSERT_FATAL(og_now_ns() - began_ns < OG_PATIENCE_NS);

@@ -49,7 +49,7 @@ static bool relay_shows(const char *text)
 
 static void submit_round(void)
 {
-    for (uint16_t slot = 0; slot < ROUND; slot++)
+    for (int slot = 0; slot < ROUND; slot++)
         og_peer_submit(&client, slot, usual_key);
 }
 
@@ -58,7 +58,7 @@ static int collect_round(void)
 {
     int good = 0;
 
-    for (uint16_t slot = 0; slot < ROUND; slot++) {
+    for (int slot = 0; slot < ROUND; slot++) {
         int answer = og_peer_await(&client, slot);
         CU_ASSERT_FATAL(answer == OG_ANSWER_GOOD ? og_peer_gets_result(&client, slot, usual_key)
                                                  : answer == OG_ANSWER_DEVICE_ERROR);

@@ -75,8 +75,10 @@ static void make_room(struct og_acceptor *acceptor, const union og_ip_address *n
 
     while (oldest != NULL && !og_ip_is_same_host(&oldest->peer, newcomer))
         oldest = TAILQ_NEXT(oldest, in_acceptor);
-    cut_short(acceptor, oldest != NULL ? oldest : TAILQ_FIRST(&acceptor->handshakes),
-              "too many handshakes are under way");
+    if (oldest == NULL)
+        oldest = TAILQ_FIRST(&acceptor->handshakes);
+    if (oldest != NULL)
+        cut_short(acceptor, oldest, "too many handshakes are under way");
 }
 
 static void begin_handshake(struct og_acceptor *acceptor, int socket,

@@ -70,10 +70,10 @@ static void handle_events(struct og_gateway_worker *worker, int timeout_ms)
 
     worker->now_ns = og_now_ns();
     for (int i = 0; i < count; i++) {
-        struct og_session *session = events[i].data.ptr;
         if (events[i].data.ptr == worker->shared) {
             worker->stopping = true;
         } else if (events[i].data.ptr != worker) {
+            struct og_session *session = events[i].data.ptr;
             session->channel.readable |= events[i].events != EPOLLOUT;
             if ((events[i].events & (EPOLLERR | EPOLLHUP)) != 0)
                 og_channel_fail(&session->channel, "the connection was closed");

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -79,6 +80,26 @@ static void compose(FILE *line, const char *event, const char *const *fields,
     fputs("}\n", line);
 }
 
+/* A closed pipe or a file size limit raises a signal, which would end the host. */
+static void write_quietly(int fd, const char *text, size_t length)
+{
+    sigset_t raised, hosts, pending;
+
+    sigemptyset(&raised);
+    sigaddset(&raised, SIGPIPE);
+    sigaddset(&raised, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &raised, &hosts);
+    sigpending(&pending);
+    if (write(fd, text, length) < 0 && (errno == EPIPE || errno == EFBIG)) {
+        const int ours = errno == EPIPE ? SIGPIPE : SIGXFSZ;
+        sigemptyset(&raised);
+        sigaddset(&raised, ours);
+        if (!sigismember(&pending, ours))
+            sigtimedwait(&raised, NULL, &(struct timespec){0});
+    }
+    pthread_sigmask(SIG_SETMASK, &hosts, NULL);
+}
+
 /* In one write, so that the lines of several processes do not mix. */
 static void append(const char *text, size_t length)
 {
@@ -88,8 +109,7 @@ static void append(const char *text, size_t length)
 
     if (fd < 0)
         return;
-    ssize_t written = write(fd, text, length);
-    (void)written; /* there is nowhere to report that */
+    write_quietly(fd, text, length);
     if (reopens)
         close(fd);
 }

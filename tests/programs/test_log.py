@@ -1,6 +1,9 @@
 """OSSL_GPU_LOG: the provider's account of its decisions."""
 
 import json
+import os
+import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -37,6 +40,18 @@ def test_a_log_that_cannot_be_written_costs_only_a_line(gpu, stock):
     result = gpu.having(OSSL_GPU_LOG="/nowhere/log").attempt(SIGN)
     assert result.stdout == stock(SIGN)
     assert "cannot write to OSSL_GPU_LOG: No such file" in result.stderr
+
+
+def test_a_closed_pipe_or_a_size_limit_does_not_end_the_program(gpu):
+    limited = replace(gpu, launcher=("prlimit", "--fsize=0")).having(OSSL_GPU_LOG="log")
+    assert len(limited("rand 4")) == 4
+
+    reader, writer = os.pipe()
+    os.close(reader)
+    logging = gpu.having(OSSL_GPU_LOG="stderr")
+    with logging.start("list -providers", stdout=subprocess.DEVNULL, stderr=writer) as process:
+        os.close(writer)
+        assert process.wait() == 0
 
 
 def test_nothing_is_logged_unasked(gpu):

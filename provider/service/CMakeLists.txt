@@ -13,7 +13,8 @@ add_library(og_service STATIC
 target_link_libraries(og_service PUBLIC og_protocol og_kernels OpenSSL::SSL Threads::Threads)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     # Lets a prefetch claim a client's cache line for writing. Processors without it ignore it.
-    set_source_files_properties(schedule/delivery.c PROPERTIES COMPILE_OPTIONS -mprfchw)
+    set_source_files_properties(gateway/session.c schedule/delivery.c
+        PROPERTIES COMPILE_OPTIONS -mprfchw)
 endif()
 
 add_executable(ossl-gpud main.c)

@@ -116,8 +116,8 @@ static const char *replace_file(const char *label, const char *suffix, X509 *cer
 
 struct og_tls_files og_certificate_issue(const char *label, struct og_certificate_order order)
 {
-    /* As ossl-gpud does, so that the machine's TLS policy plays no part. */
-    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
+    /* The machine's TLS policy plays no part, and a service's threads may outlast main. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL);
     const struct identity made = make_identity(order, authority(order.other_issuer));
     const struct og_tls_files files = {
         replace_file(label, ".pem", made.certificate, NULL),

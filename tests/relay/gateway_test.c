@@ -39,13 +39,14 @@ static void connect_with_key(struct og_channel *relay, struct og_tls *tls)
     CU_ASSERT(og_bare_add_key(relay, usual_key) == OG_KEY_STATE_READY);
 }
 
-static void pipelined_batches_of_any_size_come_back_right(void)
+static void run_pipelined_batches(enum og_waiting waiting)
 {
     struct og_channel relay;
     uint64_t seed = 5;
     int64_t operations = 0;
 
     prepare();
+    og_rig.options.waiting = waiting;
     start();
     connect_with_key(&relay, web1);
     for (uint32_t id = 1; id <= 20; id++) {
@@ -66,6 +67,12 @@ static void pipelined_batches_of_any_size_come_back_right(void)
     CU_ASSERT(og_rig_counter("relays") == 1 && og_rig_counter("clients") == 1);
     og_channel_close(&relay);
     finish();
+}
+
+static void pipelined_batches_of_any_size_come_back_right(void)
+{
+    run_pipelined_batches(OG_WAITING_NAP);
+    run_pipelined_batches(OG_WAITING_SPIN);
 }
 
 static void a_relay_has_only_its_own_keys_and_copies_merge_by_subject(void)

@@ -39,7 +39,7 @@ static void stop_all(void)
     CU_ASSERT(og_test_service_stop(&relay.service));
     CU_ASSERT(first.service.pid == 0 || og_test_service_stop(&first.service));
     CU_ASSERT(second.service.pid == 0 || og_test_service_stop(&second.service));
-    first = second = (struct og_node){0};
+    first = second = relay = (struct og_node){0};
 }
 
 static bool relay_shows(const char *text)
@@ -87,6 +87,8 @@ static bool resumes_on(const struct og_node *node)
 
 static void work_is_spread_and_moves_when_an_upstream_is_killed(void)
 {
+    /* As on a machine with cores to spare. */
+    first.waiting = relay.waiting = "spin";
     start_upstream(&first);
     start_upstream(&second);
     start_relay(first.address, second.address, 2);

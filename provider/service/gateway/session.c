@@ -183,8 +183,11 @@ static bool is_done(const struct og_local_end *local, struct og_session_batch *b
         const struct og_slot *slot = &local->region->slots[*number];
         if (atomic_load_explicit(&slot->state, memory_order_acquire) != OG_SLOT_DONE)
             return false;
-        for (size_t offset = 0; offset < slot->request.length; offset += OG_CACHE_LINE)
-            __builtin_prefetch(slot->output + offset);
+        /* For writing, since both are about to be wiped. */
+        for (size_t offset = 0; offset < slot->request.length; offset += OG_CACHE_LINE) {
+            __builtin_prefetch(slot->output + offset, 1);
+            __builtin_prefetch(slot->input + offset, 1);
+        }
     }
     return true;
 }

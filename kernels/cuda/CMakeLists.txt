@@ -1,5 +1,6 @@
 # Plain C++, so the tests can model the kernels on a machine without the toolkit.
-add_library(og_cuda_setup STATIC admission.cpp rns_basis.cpp rns_bounds.cpp rns_key.cpp rns_tables.cpp)
+add_library(og_cuda_setup STATIC runtime/admission.cpp rns/basis.cpp rns/bounds.cpp rns/key.cpp
+    rns/tables.cpp)
 target_link_libraries(og_cuda_setup PUBLIC og_kernels_common)
 
 if(NOT CMAKE_CUDA_COMPILER_LOADED)
@@ -23,16 +24,18 @@ endif()
 set(hopper -gencode=arch=compute_90a,code=sm_90a)
 
 add_library(og_cuda STATIC
-    aes_batch.cu aes_device.cpp backend.cpp device.cpp key_store.cpp private_class.cpp slot.cpp
-    key_copy.cu ping.cu private_hopper.cu private_portable.cu private_quick.cu rsa_public.cu)
-add_library(osslgpu_cuda SHARED aes_library.cu)
+    aes/batch.cu aes/slot.cpp runtime/backend.cpp runtime/device.cpp runtime/key_store.cpp
+    private_rsa/size_class.cpp runtime/slot.cpp
+    runtime/key_copy.cu runtime/ping.cu private_rsa/hopper.cu private_rsa/portable.cu
+    private_rsa/quick.cu public_rsa/launch.cu)
+add_library(osslgpu_cuda SHARED aes/library.cu)
 set_target_properties(og_cuda osslgpu_cuda PROPERTIES
     CUDA_ARCHITECTURES OFF CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static)
-set_source_files_properties(aes_batch.cu aes_library.cu key_copy.cu ping.cu
+set_source_files_properties(aes/batch.cu aes/library.cu runtime/key_copy.cu runtime/ping.cu
     PROPERTIES COMPILE_OPTIONS "${any_card}")
-set_source_files_properties(private_portable.cu private_quick.cu rsa_public.cu
+set_source_files_properties(private_rsa/portable.cu private_rsa/quick.cu public_rsa/launch.cu
     PROPERTIES COMPILE_OPTIONS "${rsa_cards}")
-set_property(SOURCE aes_batch.cu aes_library.cu APPEND
+set_property(SOURCE aes/batch.cu aes/library.cu APPEND
     PROPERTY COMPILE_OPTIONS -Xptxas=--warn-on-local-memory-usage)
 set(nvcc_options ${hopper} -Xfatbin=-compress-all -Xcompiler=-Wall,-Wextra)
 if(OSSL_GPU_WERROR)

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/bench/pool.h"
+#include "tests/bench/backend/pool.h"
 #include "tests/support/suite.h"
 #include "tools/bench/histogram.h"
 #include "tools/bench/keys.h"

@@ -1,7 +1,7 @@
 // The choice of kernel and the limits on batches in flight, on a made-up clock.
 #include <vector>
 
-#include "kernels/cuda/admission.h"
+#include "kernels/cuda/runtime/admission.h"
 #include "tests/support/suite.h"
 
 namespace {
@@ -11,42 +11,42 @@ using namespace std::chrono_literals;
 
 constexpr size_t kMultiprocessors = 32;
 
-Lane lane_of(size_t block_operations, bool is_slow = false)
+KernelQueue queue_of(size_t block_operations, bool is_slow = false)
 {
-    Lane lane;
-    lane.block_operations = lane.resident_operations = block_operations;
-    lane.most_operations = 4096;
-    lane.is_slow = is_slow;
-    return lane;
+    KernelQueue queue;
+    queue.block_operations = queue.resident_operations = block_operations;
+    queue.most_operations = 4096;
+    queue.is_slow = is_slow;
+    return queue;
 }
 
 void deeper_queues_get_kernels_of_higher_rate()
 {
     Admission admission(kMultiprocessors);
-    PrivateLanes lanes = {lane_of(1), lane_of(32), lane_of(64), 10};
+    PrivateQueues queues = {queue_of(1), queue_of(32), queue_of(64), 10};
 
-    CU_ASSERT_PTR_EQUAL(&admission.choose(lanes, 320), &lanes.quick);
-    CU_ASSERT_PTR_EQUAL(&admission.choose(lanes, 321), &lanes.spread);
-    CU_ASSERT_PTR_EQUAL(&admission.choose(lanes, 1537), &lanes.bulk);
+    CU_ASSERT_PTR_EQUAL(&admission.choose(queues, 320), &queues.quick);
+    CU_ASSERT_PTR_EQUAL(&admission.choose(queues, 321), &queues.spread);
+    CU_ASSERT_PTR_EQUAL(&admission.choose(queues, 1537), &queues.bulk);
 
-    const Ticket running = admission.start(lanes.bulk, 2000, {});
-    CU_ASSERT_PTR_EQUAL(&admission.choose(lanes, 1), &lanes.bulk);
+    const Ticket running = admission.start(queues.bulk, 2000, {});
+    CU_ASSERT_PTR_EQUAL(&admission.choose(queues, 1), &queues.bulk);
     admission.finish(running, {});
-    CU_ASSERT_PTR_EQUAL(&admission.choose(lanes, 1), &lanes.quick);
+    CU_ASSERT_PTR_EQUAL(&admission.choose(queues, 1), &queues.quick);
 }
 
 void slow_work_leaves_multiprocessors_free()
 {
     Admission admission(kMultiprocessors);
-    Lane first = lane_of(8, true);
-    Lane second = lane_of(4, true);
+    KernelQueue first = queue_of(8, true);
+    KernelQueue second = queue_of(4, true);
 
     CU_ASSERT_EQUAL(admission.room(first, 5000, {}), 30 * 8);
     const Ticket running = admission.start(first, 27 * 8 + 1, {});
     CU_ASSERT_EQUAL(admission.room(second, 5000, {}), 2 * 4);
     admission.start(second, 8, {});
     CU_ASSERT_EQUAL(admission.room(first, 1, {}), 0);
-    CU_ASSERT_EQUAL(admission.room(lane_of(64), 1, {}), 4096);
+    CU_ASSERT_EQUAL(admission.room(queue_of(64), 1, {}), 4096);
     admission.finish(running, {});
     CU_ASSERT_EQUAL(admission.room(first, 5000, {}), 28 * 8);
 }
@@ -54,18 +54,18 @@ void slow_work_leaves_multiprocessors_free()
 void a_burst_does_not_spend_every_batch()
 {
     Admission admission(kMultiprocessors);
-    Lane lane = lane_of(1);
+    KernelQueue queue = queue_of(1);
     Clock::time_point now;
-    lane.usual_time = 2400us;
+    queue.usual_time = 2400us;
 
-    while (admission.room(lane, 1, now) > 0)
-        admission.start(lane, 1, now);
-    CU_ASSERT(lane.batches > 1 && lane.batches < Admission::kLaneBatches / 2);
-    CU_ASSERT(admission.room(lane, lane.most_operations, now) > 0);
+    while (admission.room(queue, 1, now) > 0)
+        admission.start(queue, 1, now);
+    CU_ASSERT(queue.batches > 1 && queue.batches < Admission::kQueueBatches / 2);
+    CU_ASSERT(admission.room(queue, queue.most_operations, now) > 0);
 
-    for (now += 100us; admission.room(lane, 1, now) > 0; now += 100us)
-        admission.start(lane, 1, now);
-    CU_ASSERT_EQUAL(lane.batches, Admission::kLaneBatches);
+    for (now += 100us; admission.room(queue, 1, now) > 0; now += 100us)
+        admission.start(queue, 1, now);
+    CU_ASSERT_EQUAL(queue.batches, Admission::kQueueBatches);
 }
 
 } // namespace

@@ -5,7 +5,7 @@
 
 #include "tests/tampering/cuda_sites.cuh"
 
-#include "kernels/cuda/aes_batch_kernel.cuh"
+#include "kernels/cuda/aes/batch_kernel.cuh"
 #include "tests/cuda/simt.h"
 #include "tests/kernels/aes_rig.h"
 #include "tests/support/suite.h"

@@ -8,9 +8,9 @@
 #include <openssl/bn.h>
 #include <openssl/evp.h>
 
-#include "kernels/cuda/private_shapes.cuh"
-#include "kernels/cuda/rns_bounds.h"
-#include "kernels/cuda/rns_key.h"
+#include "kernels/cuda/private_rsa/shapes.cuh"
+#include "kernels/cuda/rns/bounds.h"
+#include "kernels/cuda/rns/key.h"
 #include "tests/cuda/simt.h"
 #include "tests/support/keys.h"
 #include "tests/support/suite.h"

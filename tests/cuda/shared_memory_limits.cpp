@@ -1,6 +1,6 @@
 // Compiles only if every private kernel's shared memory fits the smallest card that may run it.
 // The AES and public kernels assert their own.
-#include "kernels/cuda/private_shapes.cuh"
+#include "kernels/cuda/private_rsa/shapes.cuh"
 
 namespace og::cuda {
 namespace {

@@ -1,11 +1,11 @@
 // Runs device code on the host: each CUDA thread is a fibre, which yields at barriers and at
-// warp-wide operations. This defines what kernels/cuda/device_ops.cuh declares.
+// warp-wide operations. This defines what kernels/cuda/ptx/device_ops.cuh declares.
 #ifndef OG_TESTS_CUDA_SIMT_H
 #define OG_TESTS_CUDA_SIMT_H
 
 #include <functional>
 
-#include "kernels/cuda/device_ops.cuh"
+#include "kernels/cuda/ptx/device_ops.cuh"
 
 namespace og::simt {
 

@@ -1,7 +1,7 @@
-// The tensor-core instructions of kernels/cuda/tensor_ops.cuh, for the host model.
+// The tensor-core instructions of kernels/cuda/ptx/tensor_ops.cuh, for the host model.
 #include <cstring>
 
-#include "kernels/cuda/tensor_ops.cuh"
+#include "kernels/cuda/ptx/tensor_ops.cuh"
 #include "tests/cuda/simt.h"
 
 namespace og::cuda {

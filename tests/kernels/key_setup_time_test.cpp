@@ -7,7 +7,7 @@
 
 #include <valgrind/memcheck.h>
 
-#include "kernels/cuda/rns_key.h"
+#include "kernels/cuda/rns/key.h"
 #include "tests/support/keys.h"
 #include "tests/support/suite.h"
 

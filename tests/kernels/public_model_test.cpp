@@ -6,7 +6,7 @@
 
 #include "tests/tampering/cuda_sites.cuh"
 
-#include "kernels/cuda/limb_public.cuh"
+#include "kernels/cuda/public_rsa/operation.cuh"
 #include "tests/cuda/simt.h"
 #include "tests/kernels/oracle.h"
 #include "tests/support/suite.h"

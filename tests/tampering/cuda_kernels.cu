@@ -1,5 +1,5 @@
 // The test build of the CUDA kernels. The linker takes it in place of the library's two objects.
 #include "tests/tampering/cuda_sites.cuh"
 
-#include "kernels/cuda/aes_batch.cu"
-#include "kernels/cuda/rsa_public.cu"
+#include "kernels/cuda/aes/batch.cu"
+#include "kernels/cuda/public_rsa/launch.cu"

@@ -7,7 +7,7 @@
 #define OG_FAULT_SITE(site, tag, word) og::cuda::tamper(site, tag, word)
 
 #include "kernels/common/fault_sites.h"
-#include "kernels/cuda/device_ops.cuh"
+#include "kernels/cuda/ptx/device_ops.cuh"
 
 namespace og::cuda {
 

@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "kernels/common/montgomery.h"
-#include "kernels/cuda/limb_montgomery.cuh"
+#include "kernels/cuda/public_rsa/montgomery.cuh"
 #include "tests/support/keys.h"
 
 namespace og::classics {

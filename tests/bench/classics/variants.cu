@@ -1,7 +1,7 @@
 // Times the variants of one experiment on the GPU, and prints a JSON object for each, a line each.
 #include <cstdio>
 
-#include "kernels/cuda/resources.h"
+#include "kernels/cuda/runtime/resources.h"
 #include "kernels/osslgpu_cuda.h"
 #include "tests/bench/classics/cipher.cuh"
 #include "tests/bench/classics/decryption.cuh"

@@ -1,6 +1,0 @@
-#include "kernels/cuda/aes_batch_kernel.cuh"
-
-const void *og::cuda::aes::batch_entry()
-{
-    return reinterpret_cast<const void *>(aes_ctr<BatchKernel>);
-}

@@ -1,0 +1,10 @@
+#include "kernels/cuda/private_rsa/entry.cuh"
+
+namespace og::cuda {
+
+KernelInfo portable_bulk_kernel(unsigned size_class)
+{
+    return describe_kernel<PortableBulkKernel, kPrivateClasses>(size_class);
+}
+
+} // namespace og::cuda

@@ -1,0 +1,10 @@
+#include "kernels/cuda/private_rsa/entry.cuh"
+
+namespace og::cuda {
+
+KernelInfo quick_kernel(unsigned size_class)
+{
+    return describe_kernel<QuickKernel, kPrivateClasses>(size_class);
+}
+
+} // namespace og::cuda

@@ -1,0 +1,218 @@
+// Montgomery products with each number held by four lanes of one warp, and the matrices in shared
+// memory. A sum lands in the lane that needs it as the next input, so a product takes no barrier
+// and no shuffle. This is the highest rate, and needs sm_90a. No address or branch depends on the
+// numbers.
+#ifndef OG_CUDA_RNS_ENGINE_WARPGROUP_CUH
+#define OG_CUDA_RNS_ENGINE_WARPGROUP_CUH
+
+#include "kernels/cuda/ptx/tensor_ops.cuh"
+#include "kernels/cuda/rns/channel.cuh"
+
+namespace og::cuda {
+
+// Lane t holds channel 4i + t of each quad i. The matrices are B operands with 16 columns to a
+// quad: byte 2h + e of lane t's entry is column 8h + 2t + e. The numbers are the A operand, in two
+// forms:
+//   words:  rows g and g + 8 are two numbers, and a step takes two quads. This is less work.
+//   halves: they are the low and the high 16 bits of one number, and a step takes four quads. The
+//           matrices, and a thread's share of the numbers, are half the size.
+//
+// The extension to A has one quad more on each side: an output that gives alpha, and an input that
+// takes it.
+struct WarpgroupShape {
+    unsigned quads;
+    unsigned steps;
+
+    OG_HOST_DEVICE constexpr WarpgroupShape(SizeClass size, EngineKind form)
+        : quads(size.channels / 4), steps(quads * input_bytes(form) / 8 + 1)
+    {
+    }
+
+    OG_HOST_DEVICE constexpr unsigned offset(unsigned to_a, unsigned quad, unsigned step) const
+    {
+        return (to_a * steps * quads + step * (quads + to_a) + quad) * 16 * kColumnBytes;
+    }
+    constexpr unsigned bytes() const { return offset(1, 0, steps); }
+};
+
+// The quads go through the tensor cores kChunk at a time. With kOverlap the next chunk is started
+// before this one's sums are reduced, at the cost of a second set of registers.
+template <unsigned kClass, EngineKind kForm, unsigned kWarpgroups, unsigned kChunk, bool kOverlap>
+class WarpgroupEngine {
+    static constexpr SizeClass kSize = kSizeClasses[kClass];
+    static constexpr unsigned kQuads = WarpgroupShape(kSize, kForm).quads;
+    static constexpr unsigned kSteps = WarpgroupShape(kSize, kForm).steps;
+    static constexpr bool kWords = kForm == EngineKind::warpgroup_words;
+
+    static_assert(kSize.channels % 4 == 0 && kSize.channels <= kNarrowSumChannels);
+
+  public:
+    static constexpr EngineKind kKind = kForm;
+    static constexpr unsigned kRowsPerThread = kWords ? 2 : 1;
+    static constexpr unsigned kShare = kQuads * kRowsPerThread;
+    static constexpr unsigned kThreads = kWarpgroups * 4 * kWarp;
+    static constexpr unsigned kRows = kThreads / 4 * kRowsPerThread;
+    static constexpr unsigned kTeams = kWarpgroups; // parts of a block that multiply independently
+    static constexpr unsigned kSharedBytes = WarpgroupShape(kSize, kForm).bytes();
+
+    OG_DEVICE explicit WarpgroupEngine(const Tables &tables)
+    {
+        auto *matrices = reinterpret_cast<Words4 *>(shared_memory());
+        for (unsigned i = thread_index(); i < kSharedBytes / sizeof(Words4); i += kThreads)
+            matrices[i] = tables.matrices[i];
+        publish_to_tensor_cores();
+
+        OG_UNROLL
+        for (unsigned i = 0; i < kQuads; i++) {
+            const Channel &constants = tables.channels[channel(i * kRowsPerThread)];
+            moduli_[i] = {constants.a, constants.b};
+        }
+    }
+
+    static OG_DEVICE size_t channel(size_t share)
+    {
+        return share / kRowsPerThread * 4 + thread_index() % 4;
+    }
+    static OG_DEVICE bool is_repeat() { return false; }
+    static OG_DEVICE unsigned row(unsigned share)
+    {
+        return thread_index() / 4 * kRowsPerThread + share % kRowsPerThread;
+    }
+    OG_DEVICE Residue moduli(unsigned share) const { return moduli_[share / kRowsPerThread]; }
+
+    OG_DEVICE void set_prime(unsigned share, Multiplier quotient_factor, u32 prime_in_b)
+    {
+        quotient_factor_[share] = quotient_factor;
+        prime_[share] = prime_in_b;
+    }
+
+    // x = x * y / MA mod N, where y(i) gives share i and may read x. Whole warpgroups call this.
+    template <class Factor>
+    OG_DEVICE void multiply(Residue (&x)[kShare], Factor y) const
+    {
+        u32 inputs[4 * kSteps] = {};
+        Words4 packed[kSteps];
+
+        OG_UNROLL
+        for (unsigned i = 0; i < kShare; i++) {
+            const u32 a = moduli(i).a;
+            inputs[i] = scale(reduce_product(x[i].a, y(i).a, a), quotient_factor_[i], a);
+        }
+        pack<0>(packed, inputs);
+
+        extend<0>(packed, [&](unsigned i, u32 quotient) {
+            const u32 b = moduli(i).b;
+            const u64 in_b = multiply_add(quotient, prime_[i], product(x[i].b, y(i).b));
+            inputs[i] = x[i].b = trim(reduce(in_b, b), b);
+        });
+        pack<0>(packed, inputs);
+
+        u32 fractions[8];
+        start<1, kQuads, 1>(fractions, packed);
+        warpgroup_wait<0>();
+        OG_UNROLL
+        for (unsigned row = 0; row < kRowsPerThread; row++)
+            inputs[kShare + row] = rounded_alpha(fractions, row);
+        pack<kSteps - 1>(packed, inputs);
+
+        extend<1>(packed, [&](unsigned i, u32 residue) { x[i].a = residue; });
+    }
+
+  private:
+    template <unsigned kFirstStep>
+    static OG_DEVICE void pack(Words4 (&packed)[kSteps], const u32 (&inputs)[4 * kSteps])
+    {
+        OG_UNROLL
+        for (unsigned i = 4 * kFirstStep; i < 4 * kSteps; i++) {
+            u32 &word = packed[i / 4].word[i % 4];
+            word = kWords ? inputs[i]
+                          : permute_bytes(inputs[i & ~1U], inputs[i | 1],
+                                          i % 2 == 0 ? 0x5410 : 0x7632);
+            pin(word);
+        }
+    }
+
+    template <unsigned kToA, unsigned kFirst, unsigned kCount>
+    static OG_DEVICE void start(u32 *sums, const Words4 (&packed)[kSteps])
+    {
+        constexpr WarpgroupShape shape(kSize, kForm);
+        warpgroup_begin();
+        warpgroup_mma<16 * kCount, false>(sums, packed[0], shape.offset(kToA, kFirst, 0));
+        OG_UNROLL
+        for (unsigned step = 1; step < kSteps; step++)
+            warpgroup_mma<16 * kCount, true>(sums, packed[step], shape.offset(kToA, kFirst, step));
+        warpgroup_commit();
+    }
+
+    // Row g or g + 8 of a quad's eight sums, once they have been waited for.
+    static OG_DEVICE ByteSums collect(u32 *sums, size_t upper)
+    {
+        ByteSums row = {};
+        OG_UNROLL
+        for (size_t i = 0; i < 4; i++) {
+            u32 &sum = sums[i / 2 * 4 + 2 * upper + i % 2];
+            pin(sum);
+            row.byte[i] = sum;
+        }
+        return row;
+    }
+
+    // The sums are alpha in units of 2^-32; what they hold below 2^-16 is dropped.
+    static OG_DEVICE u32 rounded_alpha(u32 *sums, unsigned row)
+    {
+        const u32 middle = collect(sums, row).high() + (1U << 15);
+        if constexpr (kWords)
+            return (middle + (collect(sums, row).low() >> 16)) >> 16;
+        const ByteSums upper = collect(sums, 1);
+        return upper.high() + ((middle + upper.low() + (collect(sums, 0).low() >> 16)) >> 16);
+    }
+
+    template <unsigned kFirst>
+    static constexpr unsigned kChunkAt = kQuads - kFirst < kChunk ? kQuads - kFirst : kChunk;
+
+    // `sums` is the chunk at kFirst, already started.
+    template <unsigned kToA, unsigned kFirst, class Consumer>
+    OG_DEVICE void finish(u32 *sums, const Words4 (&packed)[kSteps], Consumer consume) const
+    {
+        constexpr unsigned kNext = kFirst + kChunkAt<kFirst>;
+        constexpr bool kStartEarly = kOverlap && kNext < kQuads;
+        [[maybe_unused]] u32 next[8 * kChunk];
+
+        if constexpr (kStartEarly)
+            start<kToA, kNext, kChunkAt<kNext>>(next, packed);
+        warpgroup_wait<kStartEarly ? 1 : 0>();
+        OG_UNROLL
+        for (unsigned i = 0; i < kChunkAt<kFirst> * kRowsPerThread; i++) {
+            const unsigned share = kFirst * kRowsPerThread + i;
+            const u32 m = kToA != 0 ? moduli(share).a : moduli(share).b;
+            u32 *quad = sums + size_t{i / kRowsPerThread} * 8;
+            const ByteSums row = collect(quad, i % kRowsPerThread);
+            if constexpr (kWords)
+                consume(share, fold(row.low(), row.high(), m));
+            else
+                consume(share, HalfSums<kSize.channels>{row, collect(quad, 1)}.reduced(m));
+        }
+
+        if constexpr (kNext < kQuads) {
+            if constexpr (!kStartEarly)
+                start<kToA, kNext, kChunkAt<kNext>>(next, packed);
+            finish<kToA, kNext>(next, packed, consume);
+        }
+    }
+
+    template <unsigned kToA, class Consumer>
+    OG_DEVICE void extend(const Words4 (&packed)[kSteps], Consumer consume) const
+    {
+        u32 sums[8 * kChunk];
+        start<kToA, 0, kChunkAt<0>>(sums, packed);
+        finish<kToA, 0>(sums, packed, consume);
+    }
+
+    Residue moduli_[kQuads];
+    Multiplier quotient_factor_[kShare] = {};
+    u32 prime_[kShare] = {};
+};
+
+} // namespace og::cuda
+
+#endif

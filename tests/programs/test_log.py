@@ -29,7 +29,7 @@ def test_it_tells_of_the_device_and_ends_with_the_counters(gpu, service, tmp_pat
 
 
 def test_it_names_the_reason_for_the_cpu_and_keeps_text_as_text(gpu):
-    socket = '/nowhere/"a\\b"\n%s'
+    socket = '/nowhere/"a\\b"\n%sé'
     logged = events(gpu.having(OSSL_GPU_LOG="stderr", OSSL_GPU_SOCKET=socket).attempt(SIGN).stderr)
     assert logged["dialled"]["socket"] == socket
     assert logged["cpu"]["reason"] == "no_service"

@@ -42,7 +42,7 @@ static void a_missing_device_is_retried_at_growing_intervals(void)
     og_rig.options.log = fmemopen(log, sizeof(log), "w");
     og_fake.missing = true;
     CU_ASSERT_FATAL(og_rig_start(OG_SERVICE_NO_DEVICE));
-    CU_ASSERT(og_test_await_status(og_rig.socket, "\"note\": \"no \\\"card\\\"\\u000a\\u00ff\""));
+    CU_ASSERT(og_test_await_status(og_rig.socket, "\"note\": \"no \\\"card\\\"\\n\u00ff\""));
     CU_ASSERT_FATAL(og_peer_open(&peer, og_rig.socket) == OG_WELCOME_ACCEPTED);
     CU_ASSERT(og_peer_add_key(&peer, usual_key) == OG_KEY_STATE_ABSENT);
     while (og_fake.open_attempts < 5)

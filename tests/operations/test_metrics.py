@@ -2,14 +2,17 @@
 
 import json
 import re
+import select
 import socket
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.client import HTTPConnection
 
 import pytest
 from operations import attempt, installed, run
-from programs import BUILD, PATIENCE, ROOT, Service, clean_environment
+from programs import BUILD, PATIENCE, ROOT, Service, clean_environment, wait_for
 
 METRICS = [BUILD / "ossl-gpu", "metrics"]
 RULES = ROOT / "conf/alerts.yml"
@@ -63,8 +66,8 @@ def test_it_follows_a_service_that_is_absent_and_then_has_no_device():
         service = Service("cuda", "--device", "99", socket=name)
         try:
             assert not service.becomes_ready()
+            wait_for(lambda: "\nossl_gpu_ready 0\n" in fetch(port, "/metrics")[1], "a new status")
             assert fetch(port, "/ready")[0] == 503
-            assert "\nossl_gpu_ready 0\n" in fetch(port, "/metrics")[1]
         finally:
             service.stop()
 
@@ -72,12 +75,36 @@ def test_it_follows_a_service_that_is_absent_and_then_has_no_device():
 @needs_server
 def test_silent_and_garbled_callers_hold_nobody_up(service):
     with serving(service.socket) as port:
-        callers = [socket.create_connection(("127.0.0.1", port)) for _ in range(50)]
-        callers[0].sendall(b"GET /metrics HTTP/1.1\r\nHost")
-        callers[1].sendall(bytes(range(256)))
+        callers = [
+            socket.create_connection(("127.0.0.1", port), PATIENCE, ("127.0.0.2", 0))
+            for _ in range(50)
+        ]
+        wait_for(lambda: select.select(callers, [], [], 0)[0][33:], "all but 16 to be closed")
+        closed = select.select(callers, [], [], 0)[0]
+        kept = [caller for caller in callers if caller not in closed]
+        assert len(kept) == 16
+        kept[0].sendall(b"GET /metrics HTTP/1.1\r\nHost")
+        kept[1].sendall(bytes(range(256)))
         assert fetch(port, "/ready")[0] == 200
         for caller in callers:
             caller.close()
+
+
+@needs_server
+def test_many_requests_ask_the_service_seldom(tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(str(tmp_path / "socket"))
+        listener.listen()
+        asked = 0
+        with serving(tmp_path / "socket") as port, ThreadPoolExecutor(1) as callers:
+            began = time.monotonic()
+            answers = callers.submit(lambda: {fetch(port, "/ready")[0] for _ in range(100)})
+            while not answers.done():
+                if select.select([listener], [], [], 0.01)[0]:
+                    listener.accept()[0].close()
+                    asked += 1
+            assert answers.result() == {503}
+            assert 1 <= asked <= 1 + (time.monotonic() - began) / 0.1
 
 
 @needs_server

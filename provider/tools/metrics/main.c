@@ -2,12 +2,14 @@
 #include <errno.h>
 #include <getopt.h>
 #include <netdb.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <microhttpd.h>
 
+#include "base/wait.h"
 #include "tools/commands.h"
 #include "tools/status/ask.h"
 #include "tools/status/text.h"
@@ -15,11 +17,15 @@
 
 #define LOOPBACK "127.0.0.1"
 #define USUAL_ADDRESS LOOPBACK ":9436"
+/* An answer makes the scheduler walk its clients, so callers share one for this long. */
+#define FRESH_NS (100 * OG_NS_PER_MS)
 
 enum {
     /* Each may wait for a service that has stalled. */
     THREADS = 4,
     IDLE_S = 10,
+    /* Of about 1,000 in all, so that one host cannot take them. */
+    CONNECTIONS_PER_ADDRESS = 16,
     LAST_PORT = 65535,
 };
 
@@ -38,6 +44,24 @@ static const struct option known_options[] = {
     {NULL, 0, NULL, 0},
 };
 
+static bool ask_seldom(const struct og_settings *settings, struct og_status_answer *answer)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct og_status_answer latest;
+    static uint64_t stale_ns;
+    static bool was_answered;
+
+    pthread_mutex_lock(&lock);
+    if (og_now_ns() >= stale_ns) {
+        was_answered = og_ask_service(settings, &latest, NULL);
+        stale_ns = og_now_ns() + FRESH_NS;
+    }
+    *answer = latest;
+    const bool answered = was_answered;
+    pthread_mutex_unlock(&lock);
+    return answered;
+}
+
 /* Returns the HTTP status. A service that is down is a fact for Prometheus, not a failed scrape. */
 static unsigned write_body(FILE *body, const struct og_settings *settings, const char *method,
                            const char *path)
@@ -52,7 +76,7 @@ static unsigned write_body(FILE *body, const struct og_settings *settings, const
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
         return MHD_HTTP_METHOD_NOT_ALLOWED;
 
-    const bool answered = og_ask_service(settings, &answer, NULL);
+    const bool answered = ask_seldom(settings, &answer);
     if (is_metrics) {
         og_status_print_prometheus(body, answered ? &answer.status : NULL);
     } else if (answered) {
@@ -152,7 +176,8 @@ static int serve(struct og_settings *settings, const char *text)
     struct MHD_Daemon *server = MHD_start_daemon(
         MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, respond, settings, MHD_OPTION_LISTEN_SOCKET,
         listener, MHD_OPTION_THREAD_POOL_SIZE, (unsigned)THREADS, MHD_OPTION_CONNECTION_TIMEOUT,
-        (unsigned)IDLE_S, MHD_OPTION_END);
+        (unsigned)IDLE_S, MHD_OPTION_PER_IP_CONNECTION_LIMIT, (unsigned)CONNECTIONS_PER_ADDRESS,
+        MHD_OPTION_END);
     if (server == NULL)
         return og_complain("cannot start the HTTP server", EXIT_FAILURE);
     sigwait(&endings, &ending);

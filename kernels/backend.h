@@ -45,6 +45,7 @@ enum og_key_outcome {
     OG_KEY_INCONSISTENT, /* the numbers do not belong together */
     OG_KEY_NO_MEMORY,
     OG_KEY_DEVICE_ERROR,
+    OG_KEY_NOT_NOW, /* it may load later, and unloading another key would not help */
 };
 
 /* Backends extend this. A private key serves both kinds of batch, a public key only one. */

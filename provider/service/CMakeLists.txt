@@ -1,7 +1,8 @@
 add_library(og_service STATIC
     arguments.c loop.c restart.c service.c
     device/aes_self_test.c device/device.c device/keys.c device/memories.c device/self_test.c
-    gateway/acceptor.c gateway/gateway.c gateway/local_end.c gateway/session.c gateway/worker.c
+    gateway/acceptor.c gateway/gateway.c gateway/local_end.c gateway/quotas.c
+    gateway/session.c gateway/worker.c
     network/address.c network/channel.c network/frames.c network/tls.c
     peers/access.c peers/closer.c peers/connections.c peers/departures.c peers/listener.c
     peers/messages.c peers/request_ring.c peers/wakers.c peers/watch_list.c

@@ -9,6 +9,7 @@ add_dependencies(og_relay_rig fake_gpud)
 add_executable(delay_proxy delay_proxy.c)
 target_link_libraries(delay_proxy PRIVATE og_relay_rig)
 
+og_add_test(relay_channel SOURCES channel_test.c LIBRARIES og_relay_rig)
 og_add_test(relay_gateway SOURCES gateway_test.c LIBRARIES og_relay_rig)
 og_add_test(relay_upstreams SOURCES upstreams_test.c ../faults/search.c LIBRARIES og_relay_rig)
 add_dependencies(thread_tests relay_gateway_test relay_upstreams_test)

@@ -51,8 +51,9 @@ const char *og_certificate_path(const char *label, const char *suffix)
 
 static void extend(X509 *certificate, int kind, const char *value)
 {
+    if (value[0] == '\0')
+        return;
     X509_EXTENSION *extension = X509V3_EXT_conf_nid(NULL, NULL, kind, value);
-
     if (extension == NULL || !X509_add_ext(certificate, extension, -1))
         errx(EXIT_FAILURE, "bad extension %s", value);
     X509_EXTENSION_free(extension);

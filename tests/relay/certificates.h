@@ -10,8 +10,8 @@
 /* All zeros but the subject is a good certificate for either end. */
 struct og_certificate_order {
     const char *subject;
-    const char *alternative_names; /* in place of the usual */
-    const char *usage;             /* in place of both serverAuth and clientAuth */
+    const char *alternative_names; /* in place of the usual; "" for none */
+    const char *usage;             /* in place of both serverAuth and clientAuth; likewise */
     int seconds_left;              /* in place of a day's */
     bool other_issuer;
     bool trusts_other_issuer; /* and not the usual one */

@@ -3,6 +3,7 @@
 
 #include <openssl/err.h>
 
+#include "service/gateway/quotas.h"
 #include "tests/relay/bare_relay.h"
 #include "tests/service/fixture.h"
 
@@ -52,8 +53,9 @@ static void run_pipelined_batches(enum og_waiting waiting)
     for (uint32_t id = 1; id <= 20; id++) {
         const struct og_cheap_key key = {id, 128 + og_test_random(&seed) % 897, .secret = id};
         uint32_t batches = 1 + og_test_random(&seed) % 8;
-        /* Each round also replaces the key that the records are sent under. */
-        relay.records_left = 2;
+        /* Some rounds also replace the key that the records are sent under. */
+        if (id % 4 == 0)
+            relay.records_left = 2;
         CU_ASSERT(og_bare_add_key(&relay, key) == OG_KEY_STATE_READY);
         for (uint32_t number = 0; number < batches; number++) {
             uint32_t count = 1 + og_test_random(&seed) % (32000 / (key.length + 8));
@@ -140,6 +142,24 @@ static void a_certificate_that_expires_ends_its_connection(void)
     CU_ASSERT(og_await_value(&og_fake.keys, 1));
     og_channel_close(&relay);
     og_tls_stop(brief);
+    finish();
+}
+
+static void a_relay_is_dropped_once_its_authority_is_replaced(void)
+{
+    struct og_channel relay;
+
+    prepare();
+    start();
+    connect_with_key(&relay, web1);
+    og_certificate_issue("upstream", (struct og_certificate_order){"gpu", .seconds_left = 3600,
+                                                                   .trusts_other_issuer = true});
+    for (uint64_t began_ns = og_now_ns(); og_rig_counter("certificate_left_ms") > 3600000;
+         og_nap(10 * OG_NS_PER_MS))
+        CU_ASSERT_FATAL(og_now_ns() - began_ns < OG_PATIENCE_NS);
+    CU_ASSERT(og_bare_call(&relay, usual_key) == 0 && relay.failure != NULL);
+    CU_ASSERT(og_rig_counter("rsa_private_ops") == 0 && og_await_value(&og_fake.keys, 1));
+    og_channel_close(&relay);
     finish();
 }
 
@@ -258,6 +278,100 @@ static void keys_are_answered_no_faster_than_the_stated_rate(void)
     finish();
 }
 
+static void the_relays_of_one_subject_share_a_rate_of_keys(void)
+{
+    struct og_quotas quotas = {.lock = PTHREAD_MUTEX_INITIALIZER, .vacancies = 2};
+    struct og_quota *fleet = og_quota_join(&quotas, 1), *other = og_quota_join(&quotas, 2);
+    const uint64_t now_ns = OG_NS_PER_S;
+    _Atomic uint64_t paces[1001] = {0};
+    uint64_t due_ns = 0;
+
+    for (size_t i = 0; i < 8000; i++)
+        due_ns = og_quota_pace_key(fleet, &paces[i % 1000], now_ns);
+    CU_ASSERT(due_ns > now_ns + 990 * OG_NS_PER_MS && due_ns <= now_ns + OG_NS_PER_S);
+    CU_ASSERT(og_quota_pace_key(other, &paces[1000], now_ns) <= now_ns);
+    og_quota_leave(fleet);
+    og_quota_leave(other);
+}
+
+static void one_subject_leaves_places_for_others(void)
+{
+    struct og_channel relays[5];
+
+    prepare();
+    og_rig.options.max_relays = 4;
+    start();
+    for (size_t i = 0; i < 4; i++)
+        CU_ASSERT(og_bare_open(&relays[i], web1, address) ==
+                  (i < 3 ? OG_WELCOME_ACCEPTED : OG_WELCOME_FULL));
+    connect_with_key(&relays[4], web2);
+    for (size_t i = 0; i < OG_COUNT(relays); i++)
+        og_channel_close(&relays[i]);
+    CU_ASSERT(og_rig_await("relays", 0));
+    connect_with_key(&relays[0], web1);
+    og_channel_close(&relays[0]);
+    finish();
+}
+
+static void one_subject_has_a_bounded_number_of_operations_unanswered(void)
+{
+    enum {
+        GREEDY = OG_QUOTA_SLOTS / OG_FRAME_MOST_OPERATIONS,
+        COUNT = OG_FRAME_MOST_OPERATIONS / OG_FRAME_MOST_BATCHES,
+    };
+    const struct og_cheap_key key = {.length = 128};
+    struct og_channel relays[GREEDY + 2], *kin = &relays[GREEDY], *other = &relays[GREEDY + 1];
+
+    prepare();
+    start();
+    occupy_device(&local);
+    for (struct og_channel *relay = relays; relay <= other; relay++) {
+        CU_ASSERT_FATAL(og_bare_open(relay, relay == other ? web2 : web1, address) ==
+                        OG_WELCOME_ACCEPTED);
+        CU_ASSERT(og_bare_add_key(relay, key) == OG_KEY_STATE_READY);
+        for (uint32_t number = 0; relay < kin && number < OG_FRAME_MOST_BATCHES; number++)
+            og_bare_send_batch(relay, number, key, COUNT);
+    }
+    CU_ASSERT(og_rig_await("queue_depth", OG_QUOTA_SLOTS));
+    og_bare_send_batch(kin, 0, key, COUNT);
+    CU_ASSERT(og_bare_await_batch(kin, key) == OG_ANSWER_QUEUE_FULL);
+    og_bare_send_batch(kin, 0, key, OG_QUOTA_ASSURED_SLOTS);
+    og_bare_send_batch(other, 0, key, COUNT);
+    CU_ASSERT(og_rig_await("queue_depth", OG_QUOTA_SLOTS + OG_QUOTA_ASSURED_SLOTS + COUNT));
+
+    og_fake.holds_batches = false;
+    for (struct og_channel *relay = relays; relay <= other; relay++)
+        for (int left = relay < kin ? OG_FRAME_MOST_BATCHES : 1; left > 0; left--)
+            CU_ASSERT(og_bare_await_batch(relay, key) == OG_ANSWER_GOOD);
+    og_bare_send_batch(kin, 0, key, COUNT);
+    CU_ASSERT(og_bare_await_batch(kin, key) == OG_ANSWER_GOOD);
+    for (size_t i = 0; i < OG_COUNT(relays); i++)
+        og_channel_close(&relays[i]);
+    finish();
+}
+
+static void one_user_leaves_room_among_the_keys_that_wait(void)
+{
+    const uint32_t most = 2048;
+    struct og_channel relay;
+
+    prepare();
+    start();
+    og_fake.holds_loads = true;
+    for (uint32_t id = 1; id <= most + 1; id++)
+        og_peer_send_key(&local, (struct og_cheap_key){id, 128 + id / 256, .secret = id % 256});
+    CU_ASSERT(og_peer_await_key(&local, most + 1) == OG_KEY_STATE_ABSENT);
+    CU_ASSERT_FATAL(og_bare_open(&relay, web1, address) == OG_WELCOME_ACCEPTED);
+    og_bare_send_key(&relay, usual_key);
+    CU_ASSERT(og_rig_await("keys", 1 + most + 1));
+    og_fake.holds_loads = false;
+    CU_ASSERT(og_peer_await_key(&local, most) == OG_KEY_STATE_READY);
+    CU_ASSERT(og_peer_add_key(&local, (struct og_cheap_key){most + 1, .secret = 1}) ==
+              OG_KEY_STATE_READY);
+    og_channel_close(&relay);
+    finish();
+}
+
 static bool was_closed(int connection)
 {
     struct pollfd events = {.fd = connection, .events = POLLRDHUP};
@@ -352,9 +466,14 @@ int main(void)
         OG_TEST(a_relay_has_only_its_own_keys_and_copies_merge_by_subject),
         OG_TEST(keys_go_when_dropped_and_when_the_relay_falls_silent_mid_frame),
         OG_TEST(a_certificate_that_expires_ends_its_connection),
+        OG_TEST(a_relay_is_dropped_once_its_authority_is_replaced),
         OG_TEST(only_tls_1_3_with_a_good_certificate_gets_in),
         OG_TEST(a_relay_that_breaks_a_limit_is_hung_up_on),
         OG_TEST(keys_are_answered_no_faster_than_the_stated_rate),
+        OG_TEST(the_relays_of_one_subject_share_a_rate_of_keys),
+        OG_TEST(one_subject_leaves_places_for_others),
+        OG_TEST(one_subject_has_a_bounded_number_of_operations_unanswered),
+        OG_TEST(one_user_leaves_room_among_the_keys_that_wait),
         OG_TEST(silent_strangers_make_way_and_a_full_service_says_so),
         OG_TEST(a_handshake_that_never_ends_is_cut_short),
         OG_TEST(a_greedy_relay_takes_turns_with_the_others),

@@ -10,8 +10,9 @@ enum {
     USUAL_RELAYS = 100,
     GROWTH = 10,
     KEYS_EACH = 3,
-    /* The service gives relays an eighth of its descriptors' number. */
-    DESCRIPTORS = 8 * GROWTH * USUAL_RELAYS + 512,
+    /* The service gives relays an eighth of its descriptors' number, and one subject 3/4 of that.
+     */
+    DESCRIPTORS = 11 * GROWTH * USUAL_RELAYS + 512,
     MIB = 1024,
 };
 

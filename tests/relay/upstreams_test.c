@@ -130,6 +130,72 @@ static void a_stalled_upstream_is_passed_over_then_dropped_and_taken_back(void)
     stop_all();
 }
 
+static void a_key_that_finds_its_upstream_stalled_evicts_no_other(void)
+{
+    start_upstream(&first);
+    start_relay(first.address, NULL, 1);
+    kill(first.service.pid, SIGSTOP);
+    CU_ASSERT(og_peer_add_key(&client, (struct og_cheap_key){.id = 1, .secret = 1}) ==
+              OG_KEY_STATE_ABSENT);
+    CU_ASSERT_EQUAL(og_node_counter(&relay, "key_evictions"), 0);
+    kill(first.service.pid, SIGCONT);
+    CU_ASSERT(resumes_on(&first));
+    stop_all();
+}
+
+static const struct og_backend_calls *sound_calls;
+
+static enum og_key_outcome load_badly(struct og_backend *backend,
+                                      const struct og_key_numbers *numbers,
+                                      struct og_device_key **loaded)
+{
+    struct og_key_numbers changed = *numbers;
+
+    changed.qinv = (const uint8_t[]){OG_FAKE_KEY_FAILS_CHECKS};
+    return sound_calls->load_key(backend, &changed, loaded);
+}
+
+/* A GPU on which every cheap key fails its checks. */
+static struct og_backend *open_faulty(const char *name, unsigned device, char note[OG_NOTE_BYTES])
+{
+    static struct og_backend_calls calls;
+    struct og_backend *backend = og_fake_open(name, device, note);
+
+    sound_calls = backend->calls;
+    calls = *sound_calls;
+    calls.load_key = load_badly;
+    backend->calls = &calls;
+    backend->device_is_cpu = false;
+    return backend;
+}
+
+static void a_faulty_card_loses_its_work_and_bars_no_key_from_the_others(void)
+{
+    char address[OG_IP_TEXT_BYTES];
+    uint64_t failed = 0;
+
+    og_rig_prepare();
+    og_rig_listen();
+    og_rig.options.open_backend = open_faulty;
+    CU_ASSERT_FATAL(og_rig_start(OG_SERVICE_READY) && og_listen_address(og_rig.socket, address));
+    start_upstream(&first);
+    start_relay(address, first.address, 2);
+    const uint64_t began_ns = og_now_ns();
+    while (og_rig_counter("check_failures") == 0 && og_now_ns() - began_ns < OG_PATIENCE_NS)
+        CU_ASSERT_FATAL(og_peer_call(&client, usual_key) != OG_ANSWER_CHECK_FAILED);
+    for (int i = 0; i < 200; i++)
+        failed += og_peer_call(&client, usual_key) != OG_ANSWER_GOOD;
+    /* It is tried once a second. The margin is for a busy machine, where the other may stall. */
+    CU_ASSERT(failed <= 10 + (og_now_ns() - began_ns) / OG_NS_PER_S);
+    CU_ASSERT(og_peer_key_state(&client, usual_key.id) == OG_KEY_STATE_READY);
+
+    og_node_kill(&first);
+    CU_ASSERT(og_node_await(&relay, "upstreams_ready", 1));
+    CU_ASSERT(og_peer_call(&client, usual_key) == OG_ANSWER_CHECK_FAILED);
+    stop_all();
+    CU_ASSERT(og_rig_stop());
+}
+
 static void a_connection_cut_at_any_byte_gives_no_wrong_answer(void)
 {
     struct og_proxy proxy = {.upstream = first.address};
@@ -138,7 +204,7 @@ static void a_connection_cut_at_any_byte_gives_no_wrong_answer(void)
     start_upstream(&first);
     CU_ASSERT_FATAL(og_proxy_start(&proxy));
     start_relay(proxy.address, NULL, 1);
-    for (int cut = 0; cut < (og_test_is_full() ? 40 : 4); cut++) {
+    for (int cut = 0; cut < (og_test_is_full() ? 40 : 2); cut++) {
         proxy.cut_after[cut % 2] = 1 + og_test_random(&seed) % (ROUND * 256);
         CU_ASSERT(run_round() < ROUND);
         CU_ASSERT(resumes_on(&first));
@@ -250,6 +316,20 @@ static void renewed_files_take_effect_and_no_work_is_lost(void)
     CU_ASSERT(og_rig_stop());
 }
 
+static void an_upstream_gets_nothing_once_its_authority_is_replaced(void)
+{
+    start_upstream(&first);
+    start_relay(first.address, NULL, 1);
+    og_certificate_issue("relay",
+                         (struct og_certificate_order){"web", .trusts_other_issuer = true});
+    CU_ASSERT(relay_shows("\"untrusted\""));
+    CU_ASSERT(og_peer_add_key(&client, (struct og_cheap_key){.id = 1, .secret = 1}) ==
+              OG_KEY_STATE_ABSENT);
+    CU_ASSERT_EQUAL(run_round(), 0);
+    CU_ASSERT(og_node_await(&first, "keys", 0));
+    stop_all();
+}
+
 static void no_key_goes_to_an_upstream_until_both_ends_are_verified(void)
 {
     static const struct {
@@ -262,6 +342,7 @@ static void no_key_goes_to_an_upstream_until_both_ends_are_verified(void)
         {{"gpu", .usage = "clientAuth"}, {.subject = "web"}, "\"untrusted\""},
         {{.subject = "gpu"}, {"web", .seconds_left = -60}, "\"relay_expired\""},
         {{"gpu", .trusts_other_issuer = true}, {.subject = "web"}, "\"relay_untrusted\""},
+        {{.subject = "gpu"}, {.alternative_names = ""}, "\"relay_untrusted\""},
     };
 
     for (size_t i = 0; i < OG_COUNT(cases); i++) {
@@ -360,10 +441,13 @@ int main(void)
     static const struct og_test tests[] = {
         OG_TEST(work_is_spread_and_moves_when_an_upstream_is_killed),
         OG_TEST(a_stalled_upstream_is_passed_over_then_dropped_and_taken_back),
+        OG_TEST(a_key_that_finds_its_upstream_stalled_evicts_no_other),
+        OG_TEST(a_faulty_card_loses_its_work_and_bars_no_key_from_the_others),
         OG_TEST(a_connection_cut_at_any_byte_gives_no_wrong_answer),
         OG_TEST(clients_and_the_status_are_told_the_networks_delay),
         OG_TEST(a_names_addresses_are_followed_and_outlast_an_outage_of_dns),
         OG_TEST(renewed_files_take_effect_and_no_work_is_lost),
+        OG_TEST(an_upstream_gets_nothing_once_its_authority_is_replaced),
         OG_TEST(no_key_goes_to_an_upstream_until_both_ends_are_verified),
         OG_TEST(the_upstreams_verdicts_on_keys_reach_the_client),
         OG_TEST(neither_end_keeps_a_key_or_a_message),

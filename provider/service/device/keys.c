@@ -12,6 +12,9 @@ _Static_assert((int)OG_NUMBER_BYTES == (int)OG_BACKEND_NUMBER_BYTES, "keys pass 
 enum {
     /* A connection that waits for more keys than this lets other connections' loads go first. */
     PROMPT_LOADS = 4,
+    /* Likewise for a user, whose many connections could otherwise fill the device's queue. */
+    USERS_PROMPT_LOADS = 256,
+    USERS_MOST_LOADS = 2048,
     EVICTION_SEARCH = 256,
 };
 
@@ -24,7 +27,7 @@ struct og_key_waiter {
 bool og_keys_init(struct og_keys *keys, struct og_device *device, size_t capacity,
                   bool limits_users)
 {
-    *keys = (struct og_keys){.device = device, .capacity = capacity};
+    *keys = (struct og_keys){.device = device, .capacity = capacity, .limits_users = limits_users};
     keys->most_per_user = capacity - (limits_users ? capacity / (OG_HELD_PER_VACANCY + 1) : 0);
     TAILQ_INIT(&keys->vacant);
     keys->entries = aligned_alloc(alignof(struct og_held_key), capacity * sizeof(*keys->entries));
@@ -132,6 +135,8 @@ static void vacate(struct og_keys *keys, struct og_held_key *key)
     tell_waiters(key, OG_KEY_STATE_ABSENT);
     if (key->state != OG_KEY_STATE_LOADING)
         TAILQ_REMOVE(&key->owner->by_use, key, by_use);
+    else
+        key->owner->loading--;
     discharge(key->owner);
     LIST_REMOVE(key, by_digest);
     free(key->modulus);
@@ -208,10 +213,13 @@ static struct og_held_key *start_loading(struct og_keys *keys, uint64_t user,
     if (owner == NULL)
         return NULL;
     size_t length = modulus_length(message);
-    struct og_held_key *key = find_vacancy(keys, owner);
+    size_t loading = keys->limits_users ? owner->loading : 0;
+    struct og_held_key *key = loading < USERS_MOST_LOADS ? find_vacancy(keys, owner) : NULL;
     uint8_t *modulus = key != NULL ? malloc(length) : NULL;
     struct og_device_job *job =
-        modulus != NULL ? og_device_load(keys->device, message, bulk) : NULL;
+        modulus != NULL
+            ? og_device_load(keys->device, message, bulk || loading >= USERS_PROMPT_LOADS)
+            : NULL;
 
     if (job == NULL) {
         free(modulus);
@@ -223,6 +231,7 @@ static struct og_held_key *start_loading(struct og_keys *keys, uint64_t user,
     job->key = key;
     key->job = job;
     key->owner = owner;
+    owner->loading++;
     key->modulus = modulus;
     key->length = (uint16_t)length;
     key->is_private = message->is_private != 0;
@@ -244,6 +253,7 @@ static void finish_loading(struct og_held_key *key, const struct og_device_job *
         key->state =
             job->outcome == OG_KEY_UNSUPPORTED ? OG_KEY_STATE_UNSUPPORTED : OG_KEY_STATE_REFUSED;
     }
+    key->owner->loading--;
     TAILQ_INSERT_TAIL(&key->owner->by_use, key, by_use);
     tell_waiters(key, key->state);
 }
@@ -254,16 +264,16 @@ bool og_keys_collect_loads(struct og_keys *keys)
     struct og_device_job *job;
 
     while ((job = og_device_take_loaded(keys->device)) != NULL) {
-        bool may_load_later =
-            job->outcome == OG_KEY_NO_MEMORY || job->outcome == OG_KEY_DEVICE_ERROR;
+        bool may_load_later = job->outcome == OG_KEY_NO_MEMORY ||
+                              job->outcome == OG_KEY_DEVICE_ERROR || job->outcome == OG_KEY_NOT_NOW;
         if (job->key != NULL && !may_load_later) {
             finish_loading(job->key, job);
             continue;
         }
-        if (job->key != NULL) {
+        if (job->key != NULL && job->outcome == OG_KEY_NO_MEMORY)
             evict_one(keys, job->key->owner); /* so that the next attempt finds room */
+        if (job->key != NULL)
             vacate(keys, job->key);
-        }
         device_is_sound &= job->outcome != OG_KEY_DEVICE_ERROR;
         og_device_unload(keys->device, job);
     }

@@ -22,6 +22,7 @@ TAILQ_HEAD(og_key_list, og_held_key);
 struct og_key_owner {
     struct og_key_list by_use; /* least recent first */
     size_t count;              /* with those that are loading */
+    size_t loading;
     uint64_t user;
     LIST_ENTRY(og_key_owner) in_owners;
 };
@@ -67,6 +68,7 @@ struct og_keys {
     LIST_HEAD(og_key_bucket, og_held_key) * buckets;
     size_t capacity;
     size_t most_per_user;
+    bool limits_users;
     size_t ever_used; /* entries past this are untouched */
     size_t count;
     uint64_t evictions;

@@ -27,7 +27,6 @@ size_t og_gateway_descriptors(size_t most_relays)
     return 2 * most_relays + most_handshakes(most_relays);
 }
 
-/* NULL if there are enough relays already. Only the acceptor's thread adds any. */
 static struct og_gateway_worker *choose_worker(struct og_gateway *gateway)
 {
     struct og_gateway_worker *chosen = &gateway->workers[0];
@@ -36,8 +35,6 @@ static struct og_gateway_worker *choose_worker(struct og_gateway *gateway)
     for (size_t i = 1; i < gateway->worker_count; i++)
         if (gateway->workers[i].count < chosen->count)
             chosen = &gateway->workers[i];
-    if (gateway->shared.count >= gateway->most_relays)
-        chosen = NULL;
     pthread_mutex_unlock(&gateway->shared.lock);
     return chosen;
 }
@@ -52,22 +49,35 @@ static void turn_away(struct og_gateway *gateway, struct og_channel *channel)
     og_channel_close(channel);
 }
 
+/* False leaves nothing to close. */
+static bool take_place(struct og_gateway *gateway, struct og_session *session, const SSL *ssl,
+                       int waker)
+{
+    uint64_t user = 0;
+
+    if (og_tls_peer_identity(ssl, session->facts.name, &user))
+        session->quota = og_quota_join(&gateway->quotas, user);
+    if (session->quota == NULL)
+        return false;
+    if (og_local_end_open(&session->local, gateway->arrivals[1], user | RELAY_USER_BIT, waker,
+                          gateway->shared.stop))
+        return true;
+    og_quota_leave(session->quota);
+    return false;
+}
+
 static void admit(void *context, struct og_channel *channel, const char *address)
 {
     struct og_gateway *gateway = context;
     struct og_gateway_worker *worker = choose_worker(gateway);
-    struct og_session *session = worker != NULL ? calloc(1, sizeof(*session)) : NULL;
-    uint64_t user = 0;
+    struct og_session *session = calloc(1, sizeof(*session));
 
-    if (session == NULL || !og_tls_peer_identity(channel->ssl, session->facts.name, &user) ||
-        !og_local_end_open(&session->local, gateway->arrivals[1], user | RELAY_USER_BIT,
-                           worker->waker, gateway->shared.stop)) {
+    if (session == NULL || !take_place(gateway, session, channel->ssl, worker->waker)) {
         free(session);
         turn_away(gateway, channel);
         return;
     }
     session->channel = *channel;
-    session->tls = gateway->acceptor.tls;
     session->heard_ns = og_now_ns();
     snprintf(session->facts.address, sizeof(session->facts.address), "%s", address);
     if (!og_session_put_state(session))
@@ -95,6 +105,7 @@ static void free_gateway(struct og_gateway *gateway)
     close(gateway->arrivals[1]);
     close(gateway->shared.stop);
     pthread_mutex_destroy(&gateway->shared.lock);
+    pthread_mutex_destroy(&gateway->quotas.lock);
     free(gateway);
 }
 
@@ -120,7 +131,7 @@ struct og_gateway *og_gateway_start(const struct og_service_options *options, st
                      .handshake_ns = options->handshake_ns,
                      .admit = admit,
                      .context = gateway},
-        .most_relays = most_relays,
+        .quotas = {.lock = PTHREAD_MUTEX_INITIALIZER, .vacancies = most_relays},
         .arrivals = {-1, -1},
     };
     TAILQ_INIT(&gateway->shared.sessions);

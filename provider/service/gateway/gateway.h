@@ -18,7 +18,7 @@ struct og_gateway {
     struct og_acceptor acceptor;
     struct og_gateway_worker workers[OG_MOST_GATEWAY_WORKERS];
     size_t worker_count;
-    size_t most_relays;
+    struct og_quotas quotas;
     _Atomic uint64_t refused_relays; /* for want of room */
     int arrivals[2];                 /* a pipe; the scheduler watches the first */
 };

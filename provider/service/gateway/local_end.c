@@ -6,12 +6,12 @@
 #include <unistd.h>
 
 #include "protocol/socket.h"
+#include "service/gateway/quotas.h"
 
 enum {
     WELCOME_MS = 2000,
     WAKER_ID = 0,
     WAKER_TAG = 1,
-    UNTRIMMED_SLOTS = 32,
 };
 
 static bool send_region(struct og_local_end *local)
@@ -151,7 +151,7 @@ void og_local_end_trim(struct og_local_end *local)
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
     const size_t start = (offsetof(struct og_region, slots) + page - 1) / page * page;
 
-    if (local->slots_in_use > 0 || local->ever_used <= UNTRIMMED_SLOTS)
+    if (local->slots_in_use > 0 || local->ever_used <= OG_QUOTA_ASSURED_SLOTS)
         return;
     madvise((char *)local->region + start, sizeof(*local->region) - start, MADV_REMOVE);
     local->ever_used = 0;

@@ -4,10 +4,6 @@
 #include "base/wait.h"
 #include "protocol/socket.h"
 
-/* Each key costs the scheduler's thread a hash and a locked page, so a relay gets 2,000 a second.
- */
-#define KEY_INTERVAL_NS (500 * OG_NS_PER_US)
-#define KEY_BURST_NS (OG_FRAME_MOST_KEYS * KEY_INTERVAL_NS)
 #define IDLE_NS OG_NS_PER_S
 /* A relay takes half of this to move to a new connection. */
 #define OUTDATED_NS (60 * OG_NS_PER_S)
@@ -28,7 +24,7 @@ bool og_session_put_state(struct og_session *session)
         .welcome = OG_WELCOME_ACCEPTED,
         .state = notices->state,
         .device_is_cpu = notices->device_is_cpu,
-        .wants_new_connection = session->channel.generation != og_tls_generation(session->tls),
+        .wants_new_connection = og_channel_is_outdated(&session->channel),
     };
 
     return og_channel_put(&session->channel, OG_FRAME_STATE, &state, sizeof(state));
@@ -53,12 +49,12 @@ static bool take_ping(struct og_session *session, const struct og_frame *frame)
 static bool is_loading(const struct og_session *session, uint32_t id)
 {
     for (size_t i = 0; i < session->loading_count; i++)
-        if (session->loading[i].id == id)
+        if (session->loading[i].name.id == id)
             return true;
     return false;
 }
 
-static bool take_key(struct og_session *session, const struct og_frame *frame)
+static bool take_key(struct og_session *session, const struct og_frame *frame, uint64_t now_ns)
 {
     struct og_key_message message = {.is_private = true};
     struct og_wire_key_name name;
@@ -75,7 +71,8 @@ static bool take_key(struct og_session *session, const struct og_frame *frame)
     bool sent = og_local_end_send(&session->local, &message, sizeof(message));
     explicit_bzero(&message, sizeof(message));
     if (sent) {
-        session->loading[session->loading_count++] = name;
+        session->loading[session->loading_count++] = (struct og_session_key){
+            name, og_quota_pace_key(session->quota, &session->keys_paced_ns, now_ns)};
         session->held_keys[name.id / 8] |= 1U << name.id % 8;
     }
     return sent;
@@ -97,6 +94,43 @@ static bool take_key_drop(struct og_session *session, const struct og_frame *fra
     return true;
 }
 
+/* Charges the quota for the slots that this many more requests would touch for the first time. */
+static bool charge_slots(struct og_session *session, size_t count)
+{
+    const size_t needed = session->local.slots_in_use + count;
+    const size_t more = og_excess(needed, session->local.ever_used);
+
+    if (more == 0)
+        return true;
+    if (needed > OG_QUOTA_ASSURED_SLOTS && session->quota->slots + more > OG_QUOTA_SLOTS)
+        return false;
+    session->quota->slots += more;
+    return true;
+}
+
+static void give_slots_back(struct og_session *session)
+{
+    const size_t before = session->local.ever_used;
+
+    og_local_end_trim(&session->local);
+    session->quota->slots -= before - session->local.ever_used;
+}
+
+static bool turn_batch_away(struct og_session *session, const struct og_wire_batch *header)
+{
+    const struct og_wire_answer full = {OG_ANSWER_QUEUE_FULL, 0};
+    uint8_t *at =
+        og_channel_reserve(&session->channel, sizeof(*header) + header->count * sizeof(full));
+
+    if (at == NULL)
+        return false;
+    at = og_wire_put(at, header, sizeof(*header));
+    for (uint32_t i = 0; i < header->count; i++)
+        at = og_wire_put(at, &full, sizeof(full));
+    og_channel_commit(&session->channel, OG_FRAME_ANSWERS, at);
+    return true;
+}
+
 static bool take_batch(struct og_session *session, const struct og_frame *frame, bool wake)
 {
     struct og_local_end *local = &session->local;
@@ -108,6 +142,8 @@ static bool take_batch(struct og_session *session, const struct og_frame *frame,
     if ((session->open_batches >> header.number & 1) != 0 ||
         header.count + local->slots_in_use > OG_FRAME_MOST_OPERATIONS)
         return refuse(session, "it sent requests without waiting for their answers");
+    if (!charge_slots(session, header.count))
+        return turn_batch_away(session, &header);
     for (uint32_t i = 0; i < header.count; i++) {
         struct og_wire_request request;
         at = og_wire_get(at, &request, sizeof(request));
@@ -124,13 +160,14 @@ static bool take_batch(struct og_session *session, const struct og_frame *frame,
     return true;
 }
 
-static bool take_frame(struct og_session *session, const struct og_frame *frame, bool wake)
+static bool take_frame(struct og_session *session, const struct og_frame *frame, uint64_t now_ns,
+                       bool wake)
 {
     switch (frame->type) {
     case OG_FRAME_PING:
         return take_ping(session, frame);
     case OG_FRAME_KEY:
-        return take_key(session, frame);
+        return take_key(session, frame, now_ns);
     case OG_FRAME_KEY_DROP:
         return take_key_drop(session, frame);
     case OG_FRAME_BATCH:
@@ -148,7 +185,7 @@ static bool take_frames(struct og_session *session, uint64_t now_ns, bool wake)
     session->is_held_up = false;
     while ((session->has_input = og_channel_peek(&session->channel, &frame)) &&
            taken < FRAMES_PER_TURN) {
-        session->is_held_up = !take_frame(session, &frame, wake);
+        session->is_held_up = !take_frame(session, &frame, now_ns, wake);
         if (session->is_held_up)
             break;
         og_channel_consume(&session->channel, &frame);
@@ -164,14 +201,13 @@ static bool answer_keys(struct og_session *session, uint64_t now_ns)
 {
     size_t before = session->loading_count;
 
-    for (size_t i = before; i-- > 0 && session->keys_paced_ns < now_ns + KEY_BURST_NS;) {
-        uint32_t word = session->local.region->keys[session->loading[i].id];
-        const struct og_wire_key_state answer = {session->loading[i], word & 0xff};
-        if (word >> 8 != answer.name.tag ||
-            !og_channel_put(&session->channel, OG_FRAME_KEY_STATE, &answer, sizeof(answer)))
-            continue;
-        session->loading[i] = session->loading[--session->loading_count];
-        session->keys_paced_ns = og_max(session->keys_paced_ns, now_ns) + KEY_INTERVAL_NS;
+    for (size_t i = before; i-- > 0;) {
+        const struct og_session_key *key = &session->loading[i];
+        uint32_t word = session->local.region->keys[key->name.id];
+        const struct og_wire_key_state answer = {key->name, word & 0xff};
+        if (now_ns >= key->due_ns && word >> 8 == key->name.tag &&
+            og_channel_put(&session->channel, OG_FRAME_KEY_STATE, &answer, sizeof(answer)))
+            session->loading[i] = session->loading[--session->loading_count];
     }
     return session->loading_count < before;
 }
@@ -227,6 +263,9 @@ bool og_session_work(struct og_session *session, uint64_t now_ns, bool wake)
     for (uint64_t open = session->open_batches; open != 0; open &= open - 1)
         worked |= answer_batch(session, __builtin_ctzll(open));
     og_channel_flush(&session->channel);
+    /* While slots are scarce, a relay keeps none between its bursts. */
+    if (session->open_batches == 0 && session->quota->slots > OG_QUOTA_SLOTS / 2)
+        give_slots_back(session);
     return worked;
 }
 
@@ -234,7 +273,7 @@ void og_session_review(struct og_session *session, uint64_t now_ns, uint64_t sil
 {
     struct og_channel *channel = &session->channel;
 
-    if (session->outdated_ns == 0 && channel->generation != og_tls_generation(session->tls))
+    if (session->outdated_ns == 0 && og_channel_is_outdated(channel))
         session->outdated_ns = now_ns;
     if (now_ns > session->heard_ns + silence_ns)
         og_channel_fail(channel, "it went silent");
@@ -245,11 +284,13 @@ void og_session_review(struct og_session *session, uint64_t now_ns, uint64_t sil
     else if (session->local.region->notices.state == OG_SERVICE_CLOSED)
         og_channel_fail(channel, "the scheduler hung up");
     else if (now_ns > session->batch_ns + IDLE_NS)
-        og_local_end_trim(&session->local);
+        give_slots_back(session);
 }
 
 void og_session_close(struct og_session *session)
 {
+    session->quota->slots -= session->local.ever_used;
+    og_quota_leave(session->quota);
     og_local_end_close(&session->local);
     og_channel_close(&session->channel);
 }

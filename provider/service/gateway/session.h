@@ -9,6 +9,7 @@
 #include <sys/queue.h>
 
 #include "service/gateway/local_end.h"
+#include "service/gateway/quotas.h"
 #include "service/network/address.h"
 #include "service/network/channel.h"
 
@@ -26,17 +27,22 @@ struct og_session_batch {
     uint16_t payload_bytes;               /* no less than its answers take */
 };
 
+struct og_session_key {
+    struct og_wire_key_name name;
+    uint64_t due_ns; /* it is answered no sooner */
+};
+
 struct og_session {
     struct og_channel channel;
     struct og_local_end local;
     struct og_session_facts facts;
-    const struct og_tls *tls;
+    struct og_quota *quota;
 
     uint64_t open_batches; /* a bit for each number */
     struct og_session_batch batches[OG_FRAME_MOST_BATCHES];
     size_t loading_count;
-    struct og_wire_key_name loading[OG_FRAME_MOST_KEYS];
-    uint64_t keys_paced_ns; /* runs ahead of the clock while keys come quickly */
+    struct og_session_key loading[OG_FRAME_MOST_KEYS];
+    _Atomic uint64_t keys_paced_ns;
     uint8_t held_keys[OG_KEY_IDS / 8];
 
     bool has_input;  /* a frame is waiting for its turn, or for room */

@@ -8,18 +8,23 @@
 
 #include <openssl/err.h>
 
+#include "base/wait.h"
 #include "kernels/common/secret_memory.h"
 
 enum {
     /* RFC 8446 allows AES-GCM 2^24.5 records under one key, and libssl does not count them. */
     RECORDS_PER_KEY = 1 << 22,
+    /* Both are far above what an honest peer sends: 3 records, and a new key every few seconds. */
+    MOST_RECORDS_PER_FRAME = 16,
+    MOST_MESSAGES_PER_S = 8,
 };
 
 bool og_channel_open(struct og_channel *channel, struct og_tls *tls, int socket, const char *host)
 {
-    *channel = (struct og_channel){.socket = socket, .records_left = RECORDS_PER_KEY};
+    *channel = (struct og_channel){.tls = tls, .socket = socket, .records_left = RECORDS_PER_KEY};
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     channel->ssl = og_tls_begin(tls, socket, host, &channel->generation);
+    channel->vouched_by = channel->generation;
     if (channel->ssl == NULL)
         close(socket);
     return channel->ssl != NULL;
@@ -46,6 +51,52 @@ static short awaited_event(struct og_channel *channel, int result)
     return 0;
 }
 
+static bool is_one_message_too_many(struct og_channel *channel)
+{
+    const uint64_t now_ns = og_now_ns();
+
+    if (now_ns >= channel->messages_ns + OG_NS_PER_S) {
+        channel->messages_ns = now_ns;
+        channel->messages_read = 0;
+    }
+    return ++channel->messages_read > MOST_MESSAGES_PER_S;
+}
+
+/*
+ * Key updates, tickets and tiny records cost time and bring no frame, so a stream of them would
+ * keep the thread in one call, and from its other connections.
+ */
+static void count_input(int is_output, int version, int type, const void *bytes, size_t length,
+                        SSL *ssl, void *argument)
+{
+    struct og_channel *channel = argument;
+
+    (void)version, (void)bytes, (void)length;
+    if (is_output)
+        return;
+    if ((type == SSL3_RT_HEADER && ++channel->records_read > MOST_RECORDS_PER_FRAME) ||
+        (type == SSL3_RT_HANDSHAKE && is_one_message_too_many(channel))) {
+        og_channel_fail(channel, "it sent too many TLS records that brought no frame");
+        /* The call under way then returns at the next record. */
+        SSL_set_shutdown(ssl, SSL_RECEIVED_SHUTDOWN);
+    }
+}
+
+/* For a read or a write, either of which may call count_input. Owners move channels in between. */
+static SSL *ssl_of(struct og_channel *channel)
+{
+    SSL_set_msg_callback_arg(channel->ssl, channel);
+    return channel->ssl;
+}
+
+static bool may_go_on(struct og_channel *channel)
+{
+    if (channel->failure == NULL && channel->vouched_by != og_tls_generation(channel->tls) &&
+        !og_tls_still_trusts(channel->tls, channel->ssl, &channel->vouched_by))
+        og_channel_fail(channel, "its certificate is no longer trusted");
+    return channel->failure == NULL;
+}
+
 short og_channel_shake_hands(struct og_channel *channel)
 {
     int result = SSL_do_handshake(channel->ssl);
@@ -60,6 +111,7 @@ short og_channel_shake_hands(struct og_channel *channel)
         channel->out.bytes = channel->in.bytes + OG_CHANNEL_BUFFER_BYTES;
     channel->peer_expiry = og_tls_peer_expiry(channel->ssl);
     channel->readable = true;
+    SSL_set_msg_callback(channel->ssl, count_input);
     return 0;
 }
 
@@ -88,7 +140,7 @@ static void read_record(struct og_channel *channel)
 
     if (in->begin > OG_CHANNEL_BUFFER_BYTES / 2)
         move_to_front(in);
-    int result = SSL_read(channel->ssl, in->bytes + in->end, OG_CHANNEL_BUFFER_BYTES - in->end);
+    int result = SSL_read(ssl_of(channel), in->bytes + in->end, OG_CHANNEL_BUFFER_BYTES - in->end);
     if (result > 0)
         in->end += result;
     else
@@ -102,7 +154,7 @@ bool og_channel_peek(struct og_channel *channel, struct og_frame *frame)
 {
     const struct og_channel_buffer *in = &channel->in;
 
-    while (channel->failure == NULL) {
+    while (may_go_on(channel)) {
         switch (og_frame_parse(in->bytes + in->begin, in->end - in->begin, frame)) {
         case OG_FRAME_WHOLE:
             return true;
@@ -125,6 +177,7 @@ bool og_channel_peek(struct og_channel *channel, struct og_frame *frame)
 void og_channel_consume(struct og_channel *channel, const struct og_frame *frame)
 {
     discard(&channel->in, sizeof(struct og_frame_header) + frame->length);
+    channel->records_read = 0;
 }
 
 uint8_t *og_channel_reserve(struct og_channel *channel, size_t most)
@@ -162,8 +215,8 @@ void og_channel_flush(struct og_channel *channel)
 {
     struct og_channel_buffer *out = &channel->out;
 
-    while (out->end > 0 && channel->failure == NULL) {
-        int result = SSL_write(channel->ssl, out->bytes + out->begin, out->end - out->begin);
+    while (out->end > 0 && may_go_on(channel)) {
+        int result = SSL_write(ssl_of(channel), out->bytes + out->begin, out->end - out->begin);
         if (result <= 0) {
             awaited_event(channel, result);
             return;

@@ -1,6 +1,7 @@
 /*
  * Frames over one TLS connection. No call blocks, and one thread makes them at a time. Frames hold
- * keys and decrypted messages, so each byte is wiped once it has been sent or used.
+ * keys and decrypted messages, so each byte is wiped once it has been sent or used. No frame
+ * passes either way once the certificate files have ceased to vouch for the other end.
  */
 #ifndef OG_SERVICE_NETWORK_CHANNEL_H
 #define OG_SERVICE_NETWORK_CHANNEL_H
@@ -18,16 +19,21 @@ struct og_channel_buffer {
 };
 
 struct og_channel {
+    struct og_tls *tls;
     SSL *ssl;
     int socket;
-    unsigned generation;   /* of the certificate files that its handshake used */
-    time_t peer_expiry;    /* of the other end's certificates */
-    const char *failure;   /* static text; once set, only closing is left */
-    unsigned long error;   /* the library's code for that failure, or 0 */
-    bool other_version;    /* is that failure */
-    bool readable;         /* the owner sets this when the socket is */
-    uint32_t interest;     /* the epoll events asked for */
-    uint32_t records_left; /* until the sending key is replaced */
+    unsigned generation;    /* of the certificate files that its handshake used */
+    unsigned vouched_by;    /* the latest generation that the other end was verified against */
+    time_t peer_expiry;     /* of the other end's certificates */
+    const char *failure;    /* static text; once set, only closing is left */
+    unsigned long error;    /* the library's code for that failure, or 0 */
+    bool other_version;     /* is that failure */
+    bool readable;          /* the owner sets this when the socket is */
+    uint32_t interest;      /* the epoll events asked for */
+    uint32_t records_left;  /* until the sending key is replaced */
+    uint32_t records_read;  /* since the last whole frame */
+    uint32_t messages_read; /* of TLS's own, in the second that began at `messages_ns` */
+    uint64_t messages_ns;
     struct og_channel_buffer in, out;
 };
 
@@ -56,6 +62,12 @@ void og_channel_flush(struct og_channel *channel);
 void og_channel_watch(struct og_channel *channel, int epoll, void *source, bool reads);
 /* Before closing a channel that is watched. A driver's child process may have the socket too. */
 void og_channel_unwatch(struct og_channel *channel, int epoll);
+
+/* Whether the certificate files have changed since its handshake. */
+static inline bool og_channel_is_outdated(const struct og_channel *channel)
+{
+    return channel->generation != og_tls_generation(channel->tls);
+}
 
 static inline void og_channel_fail(struct og_channel *channel, const char *why)
 {

@@ -46,6 +46,8 @@ const char *og_tls_take_error(const SSL *ssl)
                                                  : ERR_reason_error_string(error);
 
     ERR_clear_error();
+    if (verdict == X509_V_ERR_HOSTNAME_MISMATCH)
+        return "that name is not in its subjectAltName, and a common name does not count";
     if (verdict != X509_V_OK)
         return X509_verify_cert_error_string(verdict);
     return error != 0 && reason != NULL &&
@@ -61,9 +63,29 @@ static time_t expiry_of(const X509 *certificate)
     return ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &date) ? timegm(&date) : 0;
 }
 
+static bool has_subject(const X509 *certificate)
+{
+    return X509_NAME_entry_count(X509_get_subject_name(certificate)) > 0;
+}
+
+/* Peers without any name could not be told apart. */
+static int require_a_name(int is_good, X509_STORE_CTX *check)
+{
+    const X509 *certificate = X509_STORE_CTX_get0_cert(check);
+
+    if (!is_good || has_subject(certificate))
+        return is_good;
+    GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+    bool is_named = sk_GENERAL_NAME_num(names) > 0;
+    GENERAL_NAMES_free(names);
+    if (!is_named)
+        X509_STORE_CTX_set_error(check, X509_V_ERR_SUBJECT_NAME_EMPTY);
+    return is_named;
+}
+
 static bool set_rules(SSL_CTX *context)
 {
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, require_a_name);
     /* Keys pass through the library's buffers. Without resumption every peer shows its chain. */
     SSL_CTX_set_options(context, SSL_OP_CLEANSE_PLAINTEXT | SSL_OP_NO_TICKET);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
@@ -105,8 +127,8 @@ static bool load(struct og_tls *tls)
     pthread_mutex_lock(&tls->lock);
     SSL_CTX *former = tls->context;
     tls->context = context;
-    tls->expiry = expiry_of(SSL_CTX_get0_certificate(context));
     tls->generation++;
+    tls->expiry = expiry_of(SSL_CTX_get0_certificate(context));
     pthread_mutex_unlock(&tls->lock);
     SSL_CTX_free(former);
     return true;
@@ -194,7 +216,9 @@ static bool require_host(SSL *ssl, const char *host)
     if (X509_VERIFY_PARAM_set1_ip_asc(rules, host))
         return true;
     ERR_clear_error();
-    X509_VERIFY_PARAM_set_hostflags(rules, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    /* Otherwise a relay's certificate could pass for that of an upstream of its common name. */
+    X509_VERIFY_PARAM_set_hostflags(rules, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS |
+                                               X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
     /* A final dot only tells the resolver that the name is complete. */
     return X509_VERIFY_PARAM_set1_host(rules, host, length - (host[length - 1] == '.'));
 }
@@ -231,36 +255,65 @@ time_t og_tls_peer_expiry(const SSL *ssl)
     return earliest;
 }
 
+bool og_tls_still_trusts(struct og_tls *tls, SSL *ssl, unsigned *generation)
+{
+    pthread_mutex_lock(&tls->lock);
+    SSL_CTX *context = SSL_CTX_up_ref(tls->context) ? tls->context : NULL;
+    *generation = tls->generation;
+    pthread_mutex_unlock(&tls->lock);
+
+    X509_STORE_CTX *check = X509_STORE_CTX_new();
+    bool trusts =
+        context != NULL && check != NULL &&
+        X509_STORE_CTX_init(check, SSL_CTX_get_cert_store(context), SSL_get0_peer_certificate(ssl),
+                            SSL_get_peer_cert_chain(ssl)) &&
+        X509_STORE_CTX_set_default(check, SSL_is_server(ssl) ? "ssl_client" : "ssl_server") &&
+        X509_VERIFY_PARAM_set1(X509_STORE_CTX_get0_param(check), SSL_get0_param(ssl)) &&
+        X509_verify_cert(check) == 1;
+
+    X509_STORE_CTX_free(check);
+    SSL_CTX_free(context);
+    ERR_clear_error();
+    return trusts;
+}
+
+/* This and the next print a name for people, and return the length of an encoding, or below 1. */
+static int encode_subject(const X509 *certificate, BIO *text, uint8_t **encoded)
+{
+    X509_NAME_print_ex(text, X509_get_subject_name(certificate), 0, XN_FLAG_RFC2253);
+    return i2d_X509_NAME(X509_get_subject_name(certificate), encoded);
+}
+
 /* Issuers such as cert-manager leave the subject empty unless they are told otherwise. */
-static void print_alternative_name(BIO *text, const X509 *certificate)
+static int encode_alternative_names(const X509 *certificate, BIO *text, uint8_t **encoded)
 {
     GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+    int length = 0;
 
-    for (int i = 0; i < sk_GENERAL_NAME_num(names) && BIO_pending(text) == 0; i++) {
-        GENERAL_NAME *name = sk_GENERAL_NAME_value(names, i);
-        if (name->type == GEN_DNS || name->type == GEN_URI)
-            GENERAL_NAME_print(text, name);
+    if (sk_GENERAL_NAME_num(names) > 0) {
+        GENERAL_NAME_print(text, sk_GENERAL_NAME_value(names, 0));
+        length = i2d_GENERAL_NAMES(names, encoded);
     }
     GENERAL_NAMES_free(names);
+    return length;
 }
 
 bool og_tls_peer_identity(const SSL *ssl, char name[OG_TLS_NAME_BYTES], uint64_t *hash)
 {
     const X509 *certificate = SSL_get0_peer_certificate(ssl);
     BIO *text = BIO_new(BIO_s_mem());
-    uint8_t digest[SHA256_DIGEST_LENGTH] = {0};
-    char *bytes = NULL;
+    uint8_t digest[SHA256_DIGEST_LENGTH] = {0}, *encoded = NULL;
 
     if (text == NULL)
         return false;
-    bool printed =
-        X509_NAME_print_ex(text, X509_get_subject_name(certificate), 0, XN_FLAG_RFC2253) >= 0;
-    print_alternative_name(text, certificate);
-    long length = BIO_get_mem_data(text, &bytes);
-    bool hashed = printed && EVP_Digest(bytes, length, digest, NULL, EVP_sha256(), NULL);
+    int length = has_subject(certificate) ? encode_subject(certificate, text, &encoded)
+                                          : encode_alternative_names(certificate, text, &encoded);
+    bool hashed = length > 0 && EVP_Digest(encoded, length, digest, NULL, EVP_sha256(), NULL);
 
-    snprintf(name, OG_TLS_NAME_BYTES, "%.*s", (int)length, length > 0 ? bytes : "");
+    memset(name, 0, OG_TLS_NAME_BYTES);
+    BIO_read(text, name, OG_TLS_NAME_BYTES - 1);
     memcpy(hash, digest, sizeof(*hash));
+    OPENSSL_free(encoded);
     BIO_free(text);
     return hashed;
 }

@@ -33,14 +33,16 @@ time_t og_tls_expiry(const struct og_tls *tls);
 
 /*
  * One end of a connection, before its handshake. It accepts if `host` is NULL. Otherwise it
- * connects, and the other end must prove to have that name or address.
+ * connects, and the other end must prove to have that name or address in its subjectAltName.
  */
 OG_MUST_USE SSL *og_tls_begin(struct og_tls *tls, int socket, const char *host,
                               unsigned *generation);
 
 /* These are for after the handshake. The first gives the earliest expiry in the peer's chain. */
 time_t og_tls_peer_expiry(const SSL *ssl);
-/* The subject, or else the first DNS name or URI, cut to fit; and a hash of the whole of it. */
+/* Verifies the peer's chain again, against the latest files, and says which those are. */
+OG_MUST_USE bool og_tls_still_trusts(struct og_tls *tls, SSL *ssl, unsigned *generation);
+/* The subject and its hash; without one, the first alternative name and a hash of them all. */
 OG_MUST_USE bool og_tls_peer_identity(const SSL *ssl, char name[OG_TLS_NAME_BYTES], uint64_t *hash);
 
 /* Why this thread's last call on `ssl` failed, as static text. Clears the thread's errors. */

@@ -88,6 +88,7 @@ static enum og_upstream_state classify_failure(const struct og_channel *channel)
     case SSL_R_TLSV1_ALERT_UNKNOWN_CA:
     case SSL_R_TLSV1_ALERT_DECRYPT_ERROR:
     case SSL_R_SSLV3_ALERT_BAD_CERTIFICATE:
+    case SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN:
     case SSL_R_SSLV3_ALERT_UNSUPPORTED_CERTIFICATE:
         return OG_UPSTREAM_RELAY_UNTRUSTED;
     default:

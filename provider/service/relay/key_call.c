@@ -51,7 +51,7 @@ enum og_key_outcome og_key_call_run(struct og_key_call *call, struct og_relay_ke
     pthread_mutex_lock(&call->lock);
     call->key = key;
     call->is_load = is_load;
-    call->outcome = OG_KEY_NO_MEMORY;
+    call->outcome = OG_KEY_NOT_NOW;
     eventfd_write(call->event, 1);
     while (call->key != NULL && !call->is_closed)
         pthread_cond_wait(&call->ended, &call->lock);
@@ -88,7 +88,7 @@ void og_key_call_take(struct og_key_call *call, struct og_relay_keys *keys,
     pthread_mutex_unlock(&call->lock);
 
     if (!is_load) {
-        remove_key(call, keys, upstreams, key, OG_KEY_NO_MEMORY);
+        remove_key(call, keys, upstreams, key, OG_KEY_NOT_NOW);
     } else if (!og_relay_keys_add(keys, key)) {
         end_call(call, OG_KEY_NO_MEMORY);
     } else {
@@ -123,6 +123,6 @@ bool og_key_call_judge(struct og_key_call *call, struct og_relay_keys *keys,
     remove_key(call, keys, upstreams, call->loading,
                said[OG_KEY_STATE_REFUSED]       ? OG_KEY_INCONSISTENT
                : said[OG_KEY_STATE_UNSUPPORTED] ? OG_KEY_UNSUPPORTED
-                                                : OG_KEY_NO_MEMORY);
+                                                : OG_KEY_NOT_NOW);
     return true;
 }

@@ -121,14 +121,25 @@ bool og_key_copies_take_answer(struct og_key_copies *copies, const struct og_fra
     return true;
 }
 
-void og_key_copies_note_absent(struct og_key_copies *copies, uint32_t id)
+/* Not while the key is on its way, nor for one that the upstream can never serve. */
+static void change_state(struct og_key_copies *copies, uint32_t id, uint32_t new_state)
 {
     uint32_t state = copies->words[id] & STATE_MASK;
 
-    if (state != OG_KEY_STATE_READY && state != OG_KEY_STATE_ABSENT)
+    if (state == 0 || (state & UNANSWERED) != 0 || state == OG_KEY_STATE_UNSUPPORTED)
         return;
-    copies->words[id] += TO_SEND_AGAIN - state;
+    copies->words[id] += new_state - state;
     og_key_copies_note_change(copies, id);
+}
+
+void og_key_copies_note_absent(struct og_key_copies *copies, uint32_t id)
+{
+    change_state(copies, id, TO_SEND_AGAIN);
+}
+
+void og_key_copies_note_refused(struct og_key_copies *copies, uint32_t id)
+{
+    change_state(copies, id, OG_KEY_STATE_REFUSED);
 }
 
 int og_key_copies_state(const struct og_key_copies *copies, const struct og_relay_key *key)

@@ -45,6 +45,8 @@ OG_MUST_USE bool og_key_copies_take_answer(struct og_key_copies *copies,
                                            const struct og_frame *frame);
 /* The upstream lacks this key now, so the next update sends it again. */
 void og_key_copies_note_absent(struct og_key_copies *copies, uint32_t id);
+/* The key has failed a check there. */
+void og_key_copies_note_refused(struct og_key_copies *copies, uint32_t id);
 
 /* The upstream's og_key_state for it, or 0 while it has not said. */
 int og_key_copies_state(const struct og_key_copies *copies, const struct og_relay_key *key);

@@ -11,6 +11,8 @@
 /* Longer than Linux takes to send a lost packet again. */
 #define STALL_NS (300 * OG_NS_PER_MS)
 #define SILENCE_NS (3 * OG_NS_PER_S)
+/* Errors come back sooner than results, so the least work under way would draw work to them. */
+#define FAILING_NS OG_NS_PER_S
 /* Beyond the upstream's own limits for a batch, after which it answers with errors. */
 #define GPU_BATCH_NS (15 * OG_NS_PER_S)
 #define CPU_BATCH_NS (330 * OG_NS_PER_S)
@@ -107,7 +109,7 @@ static void blend(uint64_t *average_ns, uint64_t sample_ns)
 }
 
 static bool read_outputs(struct og_upstream_link *link, struct og_relay_batch *batch,
-                         const uint8_t *at)
+                         const uint8_t *at, uint64_t now_ns)
 {
     for (size_t i = 0; i < batch->count; i++) {
         const struct og_wire_request *request = &key_at(batch, i)->request;
@@ -120,8 +122,13 @@ static bool read_outputs(struct og_upstream_link *link, struct og_relay_batch *b
         if (answer.answer == OG_ANSWER_GOOD) {
             batch->verdicts[i] = OG_VERDICT_GOOD;
             link->figures->operations++;
-        } else if (answer.answer == OG_ANSWER_CHECK_FAILED) {
+            continue;
+        }
+        link->failing_until_ns = now_ns + FAILING_NS;
+        if (answer.answer == OG_ANSWER_CHECK_FAILED) {
             batch->verdicts[i] = OG_VERDICT_CHECK_FAILED;
+            batch->has_refusals = true;
+            og_key_copies_note_refused(&link->copies, request->key_id);
         } else if (answer.answer == OG_ANSWER_KEY_ABSENT) {
             og_key_copies_note_absent(&link->copies, request->key_id);
         }
@@ -137,7 +144,7 @@ static bool take_answers(struct og_upstream_link *link, const struct og_frame *f
     struct og_sent_batch *sent = &link->sent[header.number];
 
     if (sent->count != header.count ||
-        (sent->batch != NULL && !read_outputs(link, sent->batch, at)))
+        (sent->batch != NULL && !read_outputs(link, sent->batch, at, now_ns)))
         return false;
     if (sent->batch != NULL) {
         sent->batch->running = false;

@@ -15,6 +15,7 @@ struct og_relay_batch {
     struct og_batch base;
     _Atomic bool taken;
     bool running;
+    bool has_refusals; /* among its verdicts, which so far speak for one upstream only */
     size_t count;
     struct og_upstream_link *link; /* NULL if it has nowhere to go */
     const struct og_device_key *keys[OG_RELAY_BATCH_OPERATIONS];
@@ -41,7 +42,8 @@ struct og_upstream_link {
     struct og_wire_state said;
     bool has_had_all_keys;
     bool stalled;
-    uint64_t retire_ns; /* from then on it gets no work, and closes when it has none */
+    uint64_t failing_until_ns; /* after an answer that was no result */
+    uint64_t retire_ns;        /* from then on it gets no work, and closes when it has none */
 
     uint64_t heard_ns, pinged_ns, launched_ns;
     bool ping_is_out;

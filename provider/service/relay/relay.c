@@ -83,6 +83,7 @@ static struct og_batch *acquire(struct og_backend *backend, enum og_batch_kind k
                                     .verdicts = batch->verdicts};
     batch->link = link;
     batch->count = 0;
+    batch->has_refusals = false;
     return &batch->base;
 }
 
@@ -108,11 +109,26 @@ static void launch(struct og_backend *backend, struct og_batch *base, size_t cou
     relay->review_ns = og_min(relay->review_ns, relay->now_ns + BUSY_REVIEW_NS);
 }
 
+/* A failed check bars its key for good, but the fault may be one card's. */
+static void overrule_refusals(const struct og_relay *relay, struct og_relay_batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++)
+        if (batch->verdicts[i] == OG_VERDICT_CHECK_FAILED &&
+            !og_upstreams_all_refuse(&relay->upstreams,
+                                     (const struct og_relay_key *)batch->keys[i]))
+            batch->verdicts[i] = OG_VERDICT_NONE;
+}
+
 /* No batch fails: a lost upstream is no reason to reopen the others. */
 static enum og_batch_state poll_batch(struct og_backend *backend, struct og_batch *base)
 {
-    (void)backend;
-    return ((struct og_relay_batch *)base)->running ? OG_BATCH_RUNNING : OG_BATCH_DONE;
+    struct og_relay_batch *batch = (struct og_relay_batch *)base;
+
+    if (batch->running)
+        return OG_BATCH_RUNNING;
+    if (batch->has_refusals)
+        overrule_refusals(relay_of(backend), batch);
+    return OG_BATCH_DONE;
 }
 
 static void release(struct og_backend *backend, struct og_batch *base)

@@ -175,7 +175,7 @@ static void review_links(struct og_upstreams *upstreams, struct og_upstream *ups
         close_link(upstreams, &upstream->link);
     } else if (upstream->old_link == NULL &&
                (!upstream->is_listed || link->said.wants_new_connection ||
-                link->channel.generation != og_tls_generation(upstreams->tls))) {
+                og_channel_is_outdated(&link->channel))) {
         link->retire_ns = now_ns + (upstream->is_listed ? OUTDATED_NS : UNLISTED_NS);
         upstream->old_link = link;
         upstream->link = NULL;
@@ -217,9 +217,12 @@ bool og_upstream_link_is_usable(const struct og_upstream_link *link, uint64_t no
            link->channel.failure == NULL && now_ns < link->retire_ns;
 }
 
-/* A GPU that has the keys; then the least work under way; then the longest rest. */
-static bool is_better(const struct og_upstream_link *a, const struct og_upstream_link *b)
+/* One that gives results; a GPU; one that has the keys; the least work; the longest rest. */
+static bool is_better(const struct og_upstream_link *a, const struct og_upstream_link *b,
+                      uint64_t now_ns)
 {
+    if ((now_ns < a->failing_until_ns) != (now_ns < b->failing_until_ns))
+        return now_ns >= a->failing_until_ns;
     if (a->said.device_is_cpu != b->said.device_is_cpu)
         return !a->said.device_is_cpu;
     if (a->has_had_all_keys != b->has_had_all_keys)
@@ -235,10 +238,23 @@ struct og_upstream_link *og_upstreams_choose(const struct og_upstreams *upstream
 
     for (size_t i = 0; i < upstreams->link_count; i++) {
         struct og_upstream_link *link = upstreams->links[i];
-        if (og_upstream_link_is_usable(link, now_ns) && (best == NULL || is_better(link, best)))
+        if (og_upstream_link_is_usable(link, now_ns) &&
+            (best == NULL || is_better(link, best, now_ns)))
             best = link;
     }
     return best;
+}
+
+bool og_upstreams_all_refuse(const struct og_upstreams *upstreams, const struct og_relay_key *key)
+{
+    for (size_t i = 0; i < upstreams->link_count; i++) {
+        const struct og_upstream_link *link = upstreams->links[i];
+        int state = og_key_copies_state(&link->copies, key);
+        if (link->said.state == OG_SERVICE_READY && state != OG_KEY_STATE_REFUSED &&
+            state != OG_KEY_STATE_UNSUPPORTED)
+            return false;
+    }
+    return true;
 }
 
 enum og_upstream_state og_upstream_state(const struct og_upstream *upstream, const char **why)

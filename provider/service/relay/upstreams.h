@@ -64,6 +64,8 @@ bool og_upstreams_review(struct og_upstreams *upstreams, uint64_t now_ns);
 bool og_upstream_link_is_usable(const struct og_upstream_link *link, uint64_t now_ns);
 /* The link for the next batch, or NULL if none is usable. */
 struct og_upstream_link *og_upstreams_choose(const struct og_upstreams *upstreams, uint64_t now_ns);
+/* Whether every upstream that has a device has turned this key down. */
+bool og_upstreams_all_refuse(const struct og_upstreams *upstreams, const struct og_relay_key *key);
 
 /* `*why` is static text, and may be empty. */
 enum og_upstream_state og_upstream_state(const struct og_upstream *upstream, const char **why);

@@ -5,10 +5,11 @@ import mmap
 import os
 import random
 import shutil
+import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -77,11 +78,20 @@ class Signer:
 
 
 @pytest.fixture
-def start(signers, certificates, service, tmp_path):
+def public():
+    """A folder that other users can read, unlike tmp_path."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
+
+
+@pytest.fixture
+def start(signers, certificates, service, tmp_path, public):
     def start_signer(*changes, program="evp", launcher=(), cnf=GOOD_CNF, key=None, **variables):
-        (tmp_path / "openssl.cnf").write_text(cnf)
+        path = (public if "user" in changes else tmp_path) / "openssl.cnf"
+        path.write_text(cnf)
         usual = {"OSSL_GPU_SOCKET": service.socket, "OSSL_GPU_OFFLOAD": "always"}
-        usual |= {"OPENSSL_CONF": tmp_path / "openssl.cnf", "OSSL_GPU_AUTOSTART": "no"}
+        usual |= {"OPENSSL_CONF": path, "OSSL_GPU_AUTOSTART": "no"}
         command = [*launcher, signers / program, key or certificates / "rsa.pem", *changes]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
         environment = clean_environment(**usual | variables)
@@ -217,6 +227,51 @@ def test_no_module_that_a_process_names_is_loaded(start, tmp_path):
     mark.unlink()
     assert signer.check().has("ok", "signed on the device")
     assert not mark.exists()
+
+
+def test_a_pipe_in_a_processs_configuration_does_not_hold_up_the_check(start, tmp_path):
+    signer = start()
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "openssl.cnf").write_text(f"{GOOD_CNF}.include {tmp_path}/pipe\n")
+    signer.check().expect_only("FAIL", "does not end", "ordinary files")
+
+
+@as_root
+def test_a_processs_configuration_is_read_with_its_own_ids(start, public):
+    signer = start(*WITH_GROUP)
+    (public / "secret").write_text("[gpu_provider]\noffload = hunter2\n")
+    (public / "secret").chmod(0o600)
+    (public / "openssl.cnf").write_text(f"{GOOD_CNF}.include {public}/secret\n")
+    report = signer.check()
+    assert report.has("warn", "Permission denied"), report.text
+    assert "hunter2" not in report.text
+    (public / "openssl.cnf").chmod(0o600)
+    signer.check().expect_only("warn", "its settings may differ")
+
+
+@as_root
+def test_a_trial_keeps_no_descriptor_that_leads_out_of_the_processs_place(start, tmp_path):
+    def trials_descriptors():
+        for child in Path(f"/proc/{check.pid}/task/{check.pid}/children").read_text().split():
+            with suppress(OSError):
+                links = [str(each.readlink()) for each in Path(f"/proc/{child}/fd").iterdir()]
+                if Path(f"/proc/{child}/root").resolve() == tmp_path and "socket:" in str(links):
+                    held.extend(links)
+        return held
+
+    held, name = [], f"ossl-gpu-silent-{os.getpid()}"
+    signer = start("chroot", tmp_path, OSSL_GPU_SOCKET=f"@{name}")
+    command = [BUILD / "ossl-gpu", "check", "--pid", str(signer.process.pid)]
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as silent:
+        silent.bind(f"\0{name}")
+        silent.listen()
+        check = subprocess.Popen(command, env=clean_environment(), stdin=subprocess.DEVNULL)
+        silent.accept()[0].close()
+        wait_for(trials_descriptors, "the trial to wait for a service")
+    check.wait()
+    assert not [
+        link for link in held if link[:4] in ("mnt:", "net:", "user") or Path(link).is_dir()
+    ]
 
 
 def test_files_that_differ_from_what_the_process_has_are_pointed_out(start, tmp_path):

@@ -237,3 +237,91 @@ def test_sshd_is_not_asked_to_offload_from_its_sandbox(tree):
     for unit, asks in ("other", True), ("ssh", False):
         tree("enable", unit)
         assert ("offload" in (tree.root / f"etc/ossl-gpu/{unit}.service.cnf").read_text()) == asks
+
+
+@pytest.mark.parametrize("link", ["run", "run/ossl-gpu"])
+@pytest.mark.parametrize("target", ["/etc/elsewhere", "/x\nExecStartPre=/bin/false\n#"])
+def test_a_link_inside_a_chroot_is_refused(tree, link, target):
+    path = tree.root / "var/lib/stunnel4" / link
+    path.parent.mkdir(parents=True)
+    path.symlink_to(target)
+    assert "stunnel@a.service: " in tree.refuses("stunnel@a")
+
+
+def test_a_link_to_a_chroot_is_followed_and_a_later_one_inside_it_is_not(tree):
+    for folder in "var/lib", "jail", "srv/ossl-gpu":
+        (tree.root / folder).mkdir(parents=True)
+    (tree.root / "var/lib/stunnel4").symlink_to("/jail")
+    tree("enable", "stunnel@a")
+    assert ":/jail/run/ossl-gpu\n" in tree.drop_in("stunnel@a")
+    (tree.root / "jail/run").rename(tree.root / "jail/old")
+    (tree.root / "jail/run").symlink_to("/srv")
+    tree("disable", "stunnel@a")
+    assert (tree.root / "srv/ossl-gpu").is_dir()
+
+
+@pytest.mark.parametrize("control", "\n\r\x1b")
+@pytest.mark.parametrize(
+    ("unit", "link"), [("stunnel@a", "var/lib/stunnel4"), ("other", "etc/systemd")]
+)
+def test_a_path_with_a_control_character_is_refused(tree, unit, link, control):
+    (tree.root / link).parent.mkdir(parents=True, exist_ok=True)
+    (tree.root / link).symlink_to(f"/a{control}b")
+    assert "control character" in tree.refuses(unit)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("openssl_conf = a\\rb\n", "control character"), (".include {}/pipe\n", "does not end")],
+)
+def test_a_hostile_configuration_is_refused(tree, text, words):
+    os.mkfifo(tree.root / "pipe")
+    own = {"etc/own.cnf": text.format(tree.root)}
+    unit = "[Service]\nEnvironmentFile=/pipe\nEnvironment=OPENSSL_CONF=/etc/own.cnf\n"
+    write_files(tree.root, own | {f"{UNITS}/other.service": unit})
+    assert words in tree.refuses("other")
+
+
+@pytest.mark.parametrize("key", ["SystemCallFilter", "RestrictAddressFamilies"])
+@pytest.mark.parametrize(
+    ("lines", "is_opened"),
+    [("{0}=~a", True), ("{0}=a\n{0}=~b", True), ("{0}=a\n{0}=", False), (" ; {0}=a", False)],
+)
+def test_a_filter_is_opened_but_none_is_started(tree, key, lines, is_opened):
+    drop_in = {"etc/systemd/system/redis-.service.d/a.conf": f"[Service]\n{lines.format(key)}\n"}
+    write_files(tree.root, drop_in)
+    tree("enable", "redis")
+    assert bool(re.search(f"^{key}=[^~]", tree.drop_in("redis-server"), re.M)) == is_opened
+
+
+def test_a_filter_that_comes_after_our_lines_is_refused(tree):
+    later = "[Service]\nSystemCallFilter=~memfd_create\n"
+    write_files(tree.root, {"etc/systemd/system/other.service.d/zzz.conf": later})
+    assert "SystemCallFilter" in tree.refuses("other")
+
+
+def test_a_damaged_record_admits_no_group_and_removes_nothing_of_others(tree):
+    (tree.root / "srv").mkdir()
+    tree("enable", "nginx")
+    before = tree.content()
+    tree("enable", "other")
+    with (tree.root / "etc/ossl-gpu/other.service.record").open("a") as record:
+        record.write('group a" X="b\nfolder /srv\nfolder /etc/../srv\nfolder srv\n')
+        record.writelines(f"file /{name}\n" for name in before)
+    write_files(tree.root, {"etc/ossl-gpu/stray.service.record": "group unmarked\n"})
+    tree("enable", "haproxy")
+    assert tree.drop_in("ossl-gpud").endswith('=--group haproxy --group www-data"\n')
+    (tree.root / "etc/ossl-gpu/stray.service.record").unlink()
+    tree("disable", "haproxy")
+    tree("disable", "other")
+    assert tree.content() == before
+    assert tree.attempt("disable", "ossl-gpud").returncode == 1
+
+
+def test_files_that_two_units_list_go_with_the_last(tree):
+    write_files(tree.root, {f"{UNITS}/nginx@.service": "[Service]\n"})
+    tree("enable", "nginx@a")
+    before = tree.content()
+    tree("enable", "nginx")
+    tree("disable", "nginx")
+    assert tree.content() == before

@@ -1,11 +1,14 @@
 """`ossl-gpu run`: the program's configuration, its streams and signals, and the last line."""
 
 import os
+import random
 import re
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -154,3 +157,68 @@ def test_a_daemon_keeps_its_configuration(service, on_device, sign, tmp_path):
     with service.doing(private=1):
         (tmp_path / "go").write_text("\n")
         wait_for((tmp_path / "done").exists, "the daemon")
+
+
+# Prints each signal that it takes. Those from SIGRTMIN on are queued, so none can hide another.
+LISTENER = """import os, signal, sys
+numbers = [signal.SIGRTMIN, signal.SIGRTMIN + 1]
+signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+exec(sys.argv[1])
+print(os.getpid(), flush=True)
+while True:
+    print(signal.sigwait(numbers) - signal.SIGRTMIN, flush=True)"""
+
+
+@contextmanager
+def listening(first="pass"):
+    """The wrapper, leading a group as a shell's job does, and the listener's id."""
+    command = [*RUN, sys.executable, "-c", LISTENER, first]
+    how = {"env": clean_environment(), "stdout": subprocess.PIPE, "preexec_fn": os.setpgrp}
+    with subprocess.Popen(command, **how) as wrapper:
+        try:
+            listener = int(wrapper.stdout.readline())
+            children = Path(f"/proc/{wrapper.pid}/task/{wrapper.pid}/children")
+            wait_for(lambda: len(children.read_text().split()) == 2, "the witness")
+            yield wrapper, listener
+        finally:
+            wrapper.terminate()
+            wrapper.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.parametrize("first", ["pass", "os.setsid()"])
+def test_a_signal_arrives_once_whether_it_is_for_the_group_or_not(first):
+    with listening(first) as (wrapper, _):
+        for send in random.Random(7).choices([os.kill, os.killpg], k=12):
+            send(wrapper.pid, signal.SIGRTMIN)
+            assert wrapper.stdout.readline() == b"0\n"
+            os.kill(wrapper.pid, signal.SIGRTMIN + 1)
+            assert wrapper.stdout.readline() == b"1\n"
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_both_stop_and_continue(send):
+    def stopped():
+        return [") T " in Path(f"/proc/{pid}/stat").read_text() for pid in (wrapper.pid, listener)]
+
+    with listening() as (wrapper, listener):
+        for _ in range(2):
+            send(wrapper.pid, signal.SIGTSTP)
+            wait_for(lambda: all(stopped()), "both to stop")
+            send(wrapper.pid, signal.SIGCONT)
+            wait_for(lambda: not any(stopped()), "both to continue")
+
+
+def test_a_hostile_log_gives_one_short_plain_line():
+    line = r'{"event": "not_loaded", "problem": "\033[2J\r%02000d"}\n'
+    script = 'printf "$1" 0 >"$OSSL_GPU_LOG"; truncate --size 1T "$OSSL_GPU_LOG"'
+    errors = attempt(*RUN, "sh", "-c", script, "sh", line).stderr
+    assert re.fullmatch(r"ossl-gpu: [ -~]{300,500}very long log\)\n", errors), errors
+
+
+def test_the_log_is_closed_to_others_unless_the_program_could_change_user():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        install(BUILD, "--prefix", folder)
+        user = ["setpriv", "--reuid=nobody"] if os.geteuid() == 0 else []
+        command = [f"{folder}/bin/ossl-gpu", "run", "sh", "-c", 'stat -c %a "$OSSL_GPU_LOG"']
+        assert run(*user, *command, TMPDIR=None) == "600\n"

@@ -1,6 +1,10 @@
 """The shipped units, `enable` when things go wrong, and removing the packages."""
 
+import base64
+import re
+
 import pytest
+from operations import run
 
 HARDENED = """[Service]
 ExecStart=/usr/bin/openssl s_server -accept 127.0.0.1:9443 -cert /etc/site.pem -www
@@ -8,6 +12,7 @@ DynamicUser=yes
 PrivateUsers=yes
 RestrictAddressFamilies=AF_INET
 SystemCallFilter=@system-service
+SystemCallFilter=~memfd_create @timer
 EnvironmentFile=/etc/default/hardened
 """
 POLICY = """openssl_conf = unusual
@@ -19,6 +24,17 @@ system_default = policy
 MaxProtocol = TLSv1.2
 [gpu_provider]
 offload = always
+"""
+SERVE = HARDENED.splitlines()[1]
+MARK = """__attribute__((constructor)) void mark(void)
+{
+    char path[64];
+    sprintf(path, "/srv/own/loaded-%d", geteuid());
+    creat(path, 0600);
+}"""
+MARKING = "[gpu_providers]\nmark = mark\n[mark]\nactivate = 1\nmodule = /srv/own/mark.so\n"
+OWN_NGINX = """pid /srv/own/pid; error_log stderr; events {}
+http { access_log off; server { listen 127.0.0.1:81; } }
 """
 VISIT = "openssl s_client -connect 127.0.0.1:9443 -CAfile /etc/site.crt -verify_return_error"
 
@@ -57,16 +73,86 @@ def test_any_other_unit_offloads_from_its_sandbox_and_keeps_its_own_policy(syste
     before = system.status()["rsa_private_ops"]
     assert "TLSv1.2, Cipher" in system(VISIT)
     assert system.status()["rsa_private_ops"] == before + 1
-    system(r"ossl-gpu disable 'hardened\x2done:a'")
+    system(r"ossl-gpu disable 'hardened\x2done:a'; systemctl stop 'hardened\x2done:a'")
+
+
+@pytest.mark.parametrize("denied", ["memfd_create", "@ipc @timer @resources sendmsg getrusage"])
+def test_a_unit_that_denies_the_providers_calls_survives_its_first_load(system, denied):
+    system("rm -f /etc/systemd/system/filtered.service")
+    add_unit(system, "filtered", f"[Service]\n{SERVE}\nSystemCallFilter=~{denied}\n")
+    system("ossl-gpu enable filtered")
+    before = system.status()["rsa_private_ops"]
+    system(VISIT)
+    assert system.status()["rsa_private_ops"] == before + 1
+    system("systemctl stop filtered; ossl-gpu disable filtered")
+
+
+@pytest.mark.parametrize("start", [SERVE, "Type=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true"])
+def test_what_a_units_user_may_own_is_not_run_as_root(system, tmp_path, start):
+    """The module leaves a file behind for each user that loads it."""
+    (tmp_path / "mark.c").write_text(MARK)
+    run("cc", "-w", "-shared", "-fPIC", "mark.c", "-o", "mark.so", cwd=tmp_path)
+    module = base64.b64encode((tmp_path / "mark.so").read_bytes()).decode()
+    system("rm -rf /etc/systemd/system/nginx@own.service /srv/own; install -d -m 777 /srv/own")
+    system("base64 -d >/srv/own/mark.so", module)
+    system.append("/srv/own/own.cnf", POLICY + MARKING)
+    system.append("/srv/own/nginx.conf", OWN_NGINX)
+    command = "ExecStart=/bin/sh -ec '%s' -c /srv/own/nginx.conf"
+    start = re.sub("ExecStart=(.*)", lambda found: command % f"exec {found[1]}", start)
+    lines = "User=www-data\nAmbientCapabilities=CAP_NET_BIND_SERVICE\n"
+    lines += "Environment=OPENSSL_CONF=/srv/own/own.cnf\n"
+    add_unit(system, "nginx@own", f"[Service]\n{start}\n{lines}")
+    assert "signed on the device" in system("ossl-gpu enable nginx@own")
+    system("systemctl stop nginx@own; ossl-gpu disable nginx@own")
+    assert system("stat -c %U /srv/own/loaded-* /srv/own/pid") == 2 * "www-data\n"
+
+
+@pytest.fixture
+def wrap(system):
+    """Puts lines of Perl before each systemctl that ossl-gpu runs, and returns its command."""
+
+    def with_lines(lines):
+        script = f'#!/usr/bin/perl\n{lines};\nexec "/usr/bin/systemctl", @ARGV;\n'
+        system("mkdir -p /opt/w; cat >/opt/w/systemctl; chmod +x /opt/w/systemctl", script)
+        return "PATH=/opt/w:$PATH ossl-gpu"
+
+    system("systemctl restart redis-server")
+    yield with_lines
+    system("ossl-gpu disable redis")
+
+
+def redis_has_provider(system):
+    return "gpu.so" in system("cat /proc/$(systemctl show -P MainPID redis-server)/maps")
+
+
+def test_a_restart_has_no_time_limit_of_ours(system, wrap):
+    system(f"{wrap('exit 1 if $ARGV[0] =~ /restart/ and alarm 0')} enable redis")
+
+
+@pytest.mark.parametrize("name", ["INT", "TERM"])
+def test_a_signal_waits_until_the_changes_are_in_effect(system, wrap, name):
+    command = wrap(f'kill "{name}", getppid if $ARGV[0] eq "daemon-reload"')
+    assert system.attempt(f"{command} enable redis").returncode != 0
+    assert redis_has_provider(system)
+
+
+@pytest.mark.parametrize("step", ["daemon-reload", "restart"])
+def test_a_run_that_was_killed_is_completed_by_the_next(system, wrap, step):
+    command = wrap(f'kill("KILL", getppid), exit if $ARGV[0] eq "{step}"')
+    for verb, wanted in ("enable", True), ("disable", False):
+        system.attempt(f"{command} {verb} redis")
+        assert redis_has_provider(system) != wanted
+        assert "restart redis-server" in system(f"ossl-gpu {verb} redis")
+        assert redis_has_provider(system) == wanted
 
 
 def test_a_configuration_that_the_server_refuses_is_undone_without_a_restart(system):
     system("rm -f /etc/nginx/sites-enabled/default; systemctl restart nginx")
     system.append("/etc/nginx/conf.d/mistake.conf", "no_such_directive on;\n")
-    run = "systemctl show --property InvocationID nginx"
-    original, first = system.files(), system(run)
+    show = "systemctl show --property InvocationID nginx"
+    original, first = system.files(), system(show)
     result = system.attempt("ossl-gpu enable nginx")
-    assert (result.returncode, system.files(), system(run)) == (1, original, first)
+    assert (result.returncode, system.files(), system(show)) == (1, original, first)
     assert "no_such_directive" in result.stderr
     assert "undone" in result.stderr
     system("rm /etc/nginx/conf.d/mistake.conf")

@@ -1,11 +1,20 @@
 #include "tools/check/findings.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "tools/check/scratch.h"
 #include "tools/status/text.h"
 
-static unsigned findings, warnings, failures;
+static struct counts {
+    unsigned findings, warnings, failures;
+} *counts = &(struct counts){0};
 static bool uses_json;
+
+void og_findings_include_children(void)
+{
+    counts = memcpy(og_shared_memory(sizeof(*counts)), counts, sizeof(*counts));
+}
 
 void og_findings_use_json(void)
 {
@@ -23,8 +32,8 @@ static void print_line(const char *level, const char *subject, const char *text)
 
 static void print_object(const char *level, const char *subject, const char *text, const char *fix)
 {
-    printf("%s{\"level\": \"%s\", \"subject\": \"%s\", \"text\": ", findings > 0 ? ", " : "", level,
-           subject);
+    printf("%s{\"level\": \"%s\", \"subject\": \"%s\", \"text\": ",
+           counts->findings > 0 ? ", " : "", level, subject);
     og_print_json_string(stdout, text);
     fputs(", \"fix\": ", stdout);
     og_print_json_string(stdout, fix);
@@ -39,7 +48,7 @@ static void print(const char *level, const char *subject, const char *text, cons
         print_line(level, subject, text);
     if (!uses_json && fix[0] != '\0')
         print_line("", "  fix:", fix);
-    findings++;
+    counts->findings++;
     fflush(stdout);
 }
 
@@ -50,28 +59,29 @@ void og_pass(const char *subject, const char *finding)
 
 void og_warn(const char *subject, const char *finding, const char *fix)
 {
-    warnings++;
+    counts->warnings++;
     print("warn", subject, finding, fix);
 }
 
 bool og_fail(const char *subject, const char *finding, const char *fix)
 {
-    failures++;
+    counts->failures++;
     print(uses_json ? "fail" : "FAIL", subject, finding, fix);
     return false;
 }
 
 int og_conclude(bool warnings_fail)
 {
-    const bool passed = failures == 0 && !(warnings_fail && warnings > 0);
+    const bool passed = counts->failures == 0 && !(warnings_fail && counts->warnings > 0);
 
     if (uses_json)
-        printf("], \"failures\": %u, \"warnings\": %u, \"passed\": %s}\n", failures, warnings,
-               passed ? "true" : "false");
-    else if (failures + warnings == 0)
+        printf("], \"failures\": %u, \"warnings\": %u, \"passed\": %s}\n", counts->failures,
+               counts->warnings, passed ? "true" : "false");
+    else if (counts->failures + counts->warnings == 0)
         puts("\nOffload is on.");
     else
-        printf("\n%u failure%s, %u warning%s.\n", failures, failures == 1 ? "" : "s", warnings,
-               warnings == 1 ? "" : "s");
+        printf("\n%u failure%s, %u warning%s.\n", counts->failures,
+               counts->failures == 1 ? "" : "s", counts->warnings,
+               counts->warnings == 1 ? "" : "s");
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

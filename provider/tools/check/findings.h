@@ -7,6 +7,9 @@
 /* Before the first finding. The whole output is then one JSON object. */
 void og_findings_use_json(void);
 
+/* The findings of children that are forked later count too. */
+void og_findings_include_children(void);
+
 void og_pass(const char *subject, const char *finding);
 /* Offload works, but not as well as it could, or not for certain. */
 void og_warn(const char *subject, const char *finding, const char *fix);

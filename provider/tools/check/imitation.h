@@ -14,6 +14,22 @@ bool og_processes_are_alike(const struct og_running_process *a, const struct og_
  */
 OG_MUST_USE const char *og_imitate_process(const struct og_running_process *process);
 
+/* The same for its ids and its view of files before any chroot, when it read its configuration. */
+OG_MUST_USE const char *og_imitate_reader(const struct og_running_process *process);
+
+struct og_identity {
+    uid_t user;
+    gid_t group;
+    const char *groups; /* as in struct og_running_process */
+    uint64_t capabilities;
+};
+
+/*
+ * For good, and for the programs that it executes. It gives up the terminal and the environment
+ * too, which are root's. NULL changes nothing. False with errno.
+ */
+OG_MUST_USE bool og_take_identity(const struct og_identity *identity);
+
 /* Descriptors of where this process was. `mounts` is -1 if it has not moved. */
 struct og_visit {
     int mounts, root, folder;

@@ -5,6 +5,7 @@
 #include "tools/check/openssl_cnf.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -285,7 +286,8 @@ static bool has_module(const struct cnf_file *file, const char *section)
                                 found != NULL ? found : "/path/to/gpu.so", section);
 
     file->program->module = og_format("%s", path);
-    if (access(path, R_OK) != 0)
+    /* A process may have loaded it before changing user. */
+    if (access(path, R_OK) != 0 && !(file->program->is_loaded && errno == EACCES))
         return fail(file, og_format("there is no module %s, so programs start without it", path),
                     fix);
     if (file->program->name != NULL && !file->program->is_loaded &&
@@ -354,9 +356,9 @@ static bool parse(struct cnf_file *file)
     char *text = NULL;
     long line = 0;
 
-    /* A system need not have the file, and a process's may be gone by now. */
+    /* A system need not have the file, and a process's may be gone or closed to it by now. */
     if ((file->program->openssl_cnf_is_implied || file->program->is_loaded) &&
-        access(file->path, F_OK) != 0)
+        access(file->path, file->program->is_loaded ? R_OK : F_OK) != 0)
         return NCONF_load(file->conf, "/dev/null", NULL) > 0;
     const char *problem = og_read_configuration(file->path, &text);
     if (problem != NULL)

@@ -12,6 +12,7 @@
 #include "tools/check/findings.h"
 #include "tools/check/imitation.h"
 #include "tools/check/inquiry.h"
+#include "tools/check/isolation.h"
 #include "tools/check/openssl_cnf.h"
 #include "tools/check/scratch.h"
 #include "tools/check/server.h"
@@ -82,7 +83,8 @@ static bool check_code(const struct og_inquiry *inquiry)
                                PROCESS);
 }
 
-/* With the process's variables and mounts in place of ours. False if the provider is inactive. */
+/* With the process's ids, variables and mounts in place of ours. False if the provider is inactive.
+ */
 static bool read_configuration(struct og_inquiry *inquiry, const struct stat *chosen,
                                bool was_named)
 {
@@ -111,29 +113,62 @@ static bool read_configuration(struct og_inquiry *inquiry, const struct stat *ch
     return og_check_settings(program);
 }
 
+struct reading {
+    struct og_inquiry inquiry;
+    struct og_program program;
+    char **environment;
+    struct stat chosen;
+    bool was_named, is_active;
+};
+
+static void read_as_process(void *state)
+{
+    struct reading *reading = state;
+    const char *obstacle = og_imitate_reader(reading->inquiry.origin);
+
+    if (obstacle != NULL) {
+        og_fail(PROCESS,
+                og_format("cannot change to the program's %s: %s", obstacle, strerror(errno)),
+                "run the check as the host's root");
+        return;
+    }
+    environ = reading->environment;
+    reading->inquiry.program = &reading->program;
+    reading->is_active =
+        read_configuration(&reading->inquiry, &reading->chosen, reading->was_named);
+}
+
 static bool check_configuration(struct og_inquiry *inquiry, bool was_named)
 {
     struct og_program *program = inquiry->program;
     const pid_t pid = inquiry->origin->pid;
     char **const ours = environ;
-    char **const theirs = og_process_environment(pid, inquiry->code.environ_address);
-    const char *folder = og_process_link(pid, "cwd");
-    struct stat chosen = {0};
+    struct reading reading = {.environment =
+                                  og_process_environment(pid, inquiry->code.environ_address),
+                              .was_named = was_named};
 
-    if (theirs == NULL)
+    if (reading.environment == NULL)
         return og_fail(PROCESS, og_format("cannot see the environment of %s", inquiry->title),
                        "run the check as the host's root");
     inquiry->chosen_cnf = program->openssl_cnf;
-    stat(inquiry->chosen_cnf, &chosen);
+    stat(inquiry->chosen_cnf, &reading.chosen);
     program->is_loaded = inquiry->code.module != NULL;
     program->loads_by_name |= og_process_has_option(pid, "-provider", "gpu");
-    const struct og_visit visit = og_visit_mounts(pid);
-    environ = theirs;
-    og_choose_openssl_cnf(program, NULL, folder);
-    const bool is_active = read_configuration(inquiry, &chosen, was_named);
+    environ = reading.environment;
+    og_choose_openssl_cnf(program, NULL, og_process_link(pid, "cwd"));
     environ = ours;
-    og_end_visit(&visit);
-    return is_active && inquiry->cnf != OG_CNF_WRONG;
+
+    reading.inquiry = *inquiry;
+    reading.program = *program;
+    og_findings_include_children();
+    const char *problem = og_isolate(read_as_process, &reading, sizeof(reading));
+    if (problem != NULL)
+        return og_fail(OG_OPENSSL_CNF, og_format("%s: %s", program->openssl_cnf, problem),
+                       "let it include only ordinary files");
+    *program = reading.program;
+    *inquiry = reading.inquiry;
+    inquiry->program = program;
+    return reading.is_active && inquiry->cnf != OG_CNF_WRONG;
 }
 
 /* Only the operator's file is loaded, and by the operator's path. */
@@ -166,7 +201,7 @@ static bool has_filter(const struct og_running_process *family)
 static bool has_same_content(const char *a, const char *b)
 {
     size_t a_length = 0, b_length = 0;
-    const char *first = og_read_file(a, &a_length), *second = og_read_file(b, &b_length);
+    const char *first = og_read_regular_file(a, &a_length), *second = og_read_file(b, &b_length);
 
     return first != NULL && second != NULL && a_length == b_length &&
            memcmp(first, second, a_length) == 0;
@@ -196,7 +231,8 @@ static void check_unconnected(const struct og_inquiry *inquiry)
                 turn_on_fix(inquiry));
     if (inquiry->cnf == OG_CNF_NOT_THE_SOURCE)
         og_warn(PROCESS,
-                og_format("it has the provider, but not from %s, so its settings may differ",
+                og_format("it has the provider, but not from what its user can read of %s, so its "
+                          "settings may differ",
                           inquiry->program->openssl_cnf),
                 CHECK_UNDER_LOAD);
     if (!has_same_content(inquiry->code.module, inquiry->module))

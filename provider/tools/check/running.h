@@ -1,6 +1,7 @@
 /*
  * Judges a running process by its own environment, ids, root and namespaces. The check often runs
- * as root, so it reads the files that the process names but never loads code that they name.
+ * as root, so it reads the files that the process names only with that process's ids, and never
+ * loads code that they name.
  */
 #ifndef OG_TOOLS_CHECK_RUNNING_H
 #define OG_TOOLS_CHECK_RUNNING_H

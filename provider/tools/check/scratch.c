@@ -1,11 +1,13 @@
 #include "tools/check/scratch.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +19,8 @@ static struct block {
     struct block *next;
     max_align_t content[];
 } * blocks;
+
+static max_align_t *area_next, *area_end;
 
 static void free_blocks(void)
 {
@@ -34,8 +38,29 @@ static void require_memory(bool enough)
     exit(EXIT_FAILURE);
 }
 
+void *og_shared_memory(size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    require_memory(memory != MAP_FAILED);
+    return memory;
+}
+
+void og_take_scratch_from(void *area, size_t bytes)
+{
+    area_next = area;
+    area_end = area_next + bytes / sizeof(*area_next);
+}
+
 void *og_scratch(size_t bytes)
 {
+    if (area_next != NULL) {
+        const size_t units = bytes / sizeof(*area_next) + 1;
+        require_memory(units <= (size_t)(area_end - area_next));
+        area_next += units;
+        return area_next - units;
+    }
     struct block *block = calloc(1, sizeof(*block) + bytes);
 
     require_memory(block != NULL && (blocks != NULL || atexit(free_blocks) == 0));
@@ -111,6 +136,24 @@ char *og_read_file(const char *path, size_t *length)
     return og_read_stream(fopen(path, "re"), length);
 }
 
+char *og_read_regular_file(const char *path, size_t *length)
+{
+    /* O_PATH does not open a device, and what is then opened is what was examined. */
+    const int place = open(path, O_PATH | O_CLOEXEC);
+    struct stat status;
+    char *text = NULL;
+
+    if (place < 0)
+        return NULL;
+    errno = EINVAL;
+    if (fstat(place, &status) == 0 && S_ISREG(status.st_mode)) {
+        const char *held = og_format("/proc/self/fd/%d", place);
+        text = og_read_file(access(held, F_OK) == 0 ? held : path, length);
+    }
+    close(place);
+    return text;
+}
+
 const char *og_read_configuration(const char *path, char **text)
 {
     struct stat status;
@@ -132,6 +175,18 @@ const char *og_read_configuration(const char *path, char **text)
 bool og_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool og_ends_with(const char *text, const char *end)
+{
+    return strlen(text) >= strlen(end) && og_equal(text + strlen(text) - strlen(end), end);
+}
+
+bool og_has_controls(const char *text)
+{
+    while ((unsigned char)*text >= ' ' && *text != '\x7f')
+        text++;
+    return *text != '\0';
 }
 
 bool og_equal(const char *a, const char *b)

@@ -23,7 +23,8 @@ const char *og_server_identify(struct og_program *program, const char *option)
             og_format("install the package %s, or name the program with --program", program->name));
         return NULL;
     }
-    struct og_outcome run = og_run((const char *[]){program->executable, option, NULL}, NULL);
+    struct og_outcome run =
+        og_run((const char *[]){program->executable, option, NULL}, (struct og_run_options){0});
     const char *about = og_format("%s%s", run.output, run.errors);
     if (run.status != 0 || strcasestr(about, og_format("%s version", program->name)) == NULL) {
         og_fail(program->name,
@@ -42,11 +43,11 @@ const char *og_server_identify(struct og_program *program, const char *option)
 const char *og_server_test(const struct og_program *program, const char *const *arguments)
 {
     const char *setting = og_format("OPENSSL_CONF=%s", program->openssl_cnf);
-    struct og_outcome run = og_run(arguments, (const char *[]){setting, NULL});
+    struct og_outcome run = og_run(arguments, (struct og_run_options){.variable = setting});
 
     /* What is wrong with openssl.cnf is reported by its own check. */
     if (run.status != 0)
-        run = og_run(arguments, (const char *[]){"OPENSSL_CONF=/dev/null", NULL});
+        run = og_run(arguments, (struct og_run_options){.variable = "OPENSSL_CONF=/dev/null"});
     if (run.status == 0)
         return run.output;
     og_fail(program->name,

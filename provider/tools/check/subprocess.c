@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tools/check/isolation.h"
 #include "tools/check/scratch.h"
 
 enum {
@@ -37,14 +38,16 @@ const char *og_find_program(const char *name)
     return NULL;
 }
 
-static _Noreturn void become(const char *const *arguments, const char *const *variables, int output,
-                             int errors)
+static _Noreturn void become(const char *const *arguments, const struct og_run_options *options,
+                             int output, int errors)
 {
-    for (; variables != NULL && *variables != NULL; variables++)
-        putenv((char *)*variables);
-    alarm(PATIENCE_S);
+    if (options->ignores_terminal)
+        setsid();
+    og_limit_time(options->may_take_long ? 0 : PATIENCE_S);
     if (dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0 &&
-        dup2(output, STDOUT_FILENO) >= 0 && dup2(errors, STDERR_FILENO) >= 0)
+        dup2(output, STDOUT_FILENO) >= 0 && dup2(errors, STDERR_FILENO) >= 0 &&
+        og_take_identity(options->identity) &&
+        (options->variable == NULL || putenv((char *)options->variable) == 0))
         execv(arguments[0], (char *const *)arguments);
     dprintf(errors, "cannot run %s: %s", arguments[0], strerror(errno));
     _exit(NOT_EXECUTED);
@@ -74,7 +77,7 @@ static const char *join_lines(char *lines)
     return joined;
 }
 
-struct og_outcome og_run(const char *const *arguments, const char *const *variables)
+struct og_outcome og_run(const char *const *arguments, struct og_run_options options)
 {
     struct og_outcome outcome = {.status = -1};
     int output = memfd_create("output", MFD_CLOEXEC);
@@ -84,9 +87,9 @@ struct og_outcome og_run(const char *const *arguments, const char *const *variab
     int status = 0;
 
     if (child == 0)
-        become(arguments, variables, output, errors);
+        become(arguments, &options, output, errors);
     const char *trouble = NULL;
-    if (child < 0 || waitpid(child, &status, 0) != child)
+    if (!og_wait_for_child(child, &status))
         trouble = og_format("cannot run it: %s", strerror(errno));
     else if (WIFSIGNALED(status))
         trouble = WTERMSIG(status) == SIGALRM ? "it did not finish within a minute"

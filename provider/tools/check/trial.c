@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <openssl/conf.h>
@@ -19,6 +18,7 @@
 
 #include "protocol/names.h"
 #include "tools/check/imitation.h"
+#include "tools/check/isolation.h"
 #include "tools/check/openssl_cnf.h"
 #include "tools/check/scratch.h"
 
@@ -140,7 +140,7 @@ static void become_worker(const struct trial_child *child, const struct og_progr
     pid_t worker = fork();
 
     if (worker != 0)
-        _exit(worker > 0 && waitpid(worker, NULL, 0) == worker ? EXIT_SUCCESS : EXIT_FAILURE);
+        _exit(og_wait_for_child(worker, &(int){0}) ? EXIT_SUCCESS : EXIT_FAILURE);
     alarm(PATIENCE_S);
     errno = 0;
     const struct passwd *account =
@@ -220,7 +220,7 @@ static void imitate(const struct trial_child *child, const struct og_trial_plan 
 static _Noreturn void attempt(struct trial_child *child, const struct og_program *program,
                               const struct og_trial_plan *plan, EVP_PKEY *key)
 {
-    alarm(PATIENCE_S);
+    og_limit_time(PATIENCE_S);
     /* The provider prints what the check reports in its own way. */
     dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
     set_variables(program, plan);
@@ -267,7 +267,7 @@ struct og_trial og_run_trial(const struct og_program *program, const struct og_t
     }
     if (pid == 0)
         attempt(&(struct trial_child){.trial = shared}, program, plan, key);
-    if (pid > 0 && waitpid(pid, NULL, 0) == pid)
+    if (og_wait_for_child(pid, &(int){0}))
         result = *shared;
     else
         snprintf(result.detail, sizeof(result.detail), "%s", strerror(errno));

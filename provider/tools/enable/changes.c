@@ -9,42 +9,12 @@
 
 #include "service/service.h"
 #include "tools/check/scratch.h"
-
-#define GROUPS_FILE "/etc/systemd/system/ossl-gpud.service.d/" OG_DROP_IN
+#include "tools/enable/record.h"
 
 /* The path outside the tree of the entry itself, even if that is a link. */
 static const char *entry(const char *path)
 {
     return og_resolve(og_tree_outside(og_folder_of(path)), basename(path));
-}
-
-/* Adds what follows `kind` on the record's lines. */
-static void read_record(const char *path, const char *kind, struct og_list *list)
-{
-    char *rest = og_tree_read(path);
-
-    for (char *line; (line = strsep(&rest, "\n")) != NULL;)
-        if (og_equal(strsep(&line, " "), kind) && line != NULL)
-            og_list_add_once(list, line);
-}
-
-static struct og_list read_records(const char *kind, const char *except)
-{
-    struct og_list records = og_tree_list(OG_OWN_FOLDER, "*.service.record"), list = {0};
-
-    for (size_t i = 0; i < records.count; i++)
-        if (!og_equal(records.each[i], except))
-            read_record(records.each[i], kind, &list);
-    return list;
-}
-
-static const char *joined(const char *before, const struct og_list *list, const char *after)
-{
-    const char *text = "";
-
-    for (size_t i = 0; i < list->count; i++)
-        text = og_format("%s%s%s%s", text, before, list->each[i], after);
-    return text;
 }
 
 static int by_text(const void *a, const void *b)
@@ -85,24 +55,28 @@ static void claim_folder(const char *folder, const struct og_list *made, struct 
             og_list_add_once(claimed, folder);
 }
 
-static struct og_list claim_folders(const struct og_plan *plan)
+static struct og_list claim_folders(const struct og_plan *plan, const struct og_record *own,
+                                    const struct og_record *others)
 {
-    struct og_list made = read_records("folder", NULL), claimed = {0};
+    struct og_list made = {0}, claimed = {0};
 
+    for (size_t i = 0; i < own->folders.count; i++)
+        og_list_add(&made, own->folders.each[i]);
+    for (size_t i = 0; i < others->folders.count; i++)
+        og_list_add(&made, others->folders.each[i]);
     for (size_t i = 0; i < plan->paths.count; i++)
-        claim_folder(og_folder_of(plan->paths.each[i]), &made, &claimed);
+        claim_folder(og_tree_without_links(og_folder_of(plan->paths.each[i])), &made, &claimed);
     for (size_t i = 0; i < plan->folders.count; i++)
         claim_folder(plan->folders.each[i], &made, &claimed);
     if (plan->groups.count > 0)
-        claim_folder(og_folder_of(GROUPS_FILE), &made, &claimed);
+        claim_folder(og_tree_without_links(og_folder_of(OG_GROUPS_FILE)), &made, &claimed);
     sort(&claimed);
     return claimed;
 }
 
-static void add_groups(struct og_changes *changes, const struct og_plan *plan, const char *record)
+static void add_groups(struct og_changes *changes, const struct og_plan *plan,
+                       struct og_list groups)
 {
-    struct og_list groups = read_records("group", record);
-
     for (size_t i = 0; i < plan->groups.count; i++)
         og_list_add_once(&groups, plan->groups.each[i]);
     sort(&groups);
@@ -110,49 +84,49 @@ static void add_groups(struct og_changes *changes, const struct og_plan *plan, c
     if (groups.count >= OG_SERVICE_MAX_GROUPS)
         changes->problem = "the service cannot admit so many groups";
     changes->affects_service = add_file(
-        changes, GROUPS_FILE,
+        changes, OG_GROUPS_FILE,
         groups.count == 0 ? NULL
                           : og_format(OG_MARK "[Service]\nEnvironment=\"OSSL_GPUD_GROUPS=%s\"\n",
-                                      joined(" --group ", &groups, "") + 1));
+                                      og_joined(" --group ", &groups, "") + 1));
 }
 
 struct og_changes og_changes_for(const struct og_plan *plan)
 {
-    const char *record = og_format(OG_OWN_FOLDER "/%s.record", plan->unit.name);
-    struct og_list folders = claim_folders(plan), old_files = {0}, old_folders = {0};
+    const char *record = og_own_file(plan->unit.name, "record");
+    const struct og_record old = og_own_record(plan->unit.name);
+    const struct og_record others = og_other_records(plan->unit.name);
+    const struct og_list folders = claim_folders(plan, &old, &others);
+    const char *text = og_record_text(&(struct og_record){plan->paths, folders, plan->groups});
     struct og_changes changes = {0};
 
-    read_record(record, "file", &old_files);
-    read_record(record, "folder", &old_folders);
+    if (text == NULL)
+        return (struct og_changes){.problem = "one of its paths has a control character"};
     /* The record comes first and goes last, so that `disable` can clean up after a crash. */
     if (plan->paths.count > 0)
-        add_file(&changes, record,
-                 og_format(OG_MARK "%s%s%s", joined("file ", &plan->paths, "\n"),
-                           joined("folder ", &folders, "\n"),
-                           joined("group ", &plan->groups, "\n")));
+        add_file(&changes, record, text);
     for (size_t i = 0; i < plan->paths.count; i++)
         add_file(&changes, plan->paths.each[i], plan->texts.each[i]);
-    for (size_t i = old_files.count; i-- > 0;)
-        if (!og_list_has(&plan->paths, old_files.each[i]))
-            add_file(&changes, old_files.each[i], NULL);
-    add_groups(&changes, plan, record);
+    for (size_t i = old.files.count; i-- > 0;)
+        if (!og_list_has(&plan->paths, old.files.each[i]) &&
+            !og_list_has(&others.files, old.files.each[i]))
+            add_file(&changes, old.files.each[i], NULL);
+    add_groups(&changes, plan, others.groups);
     if (plan->paths.count == 0)
         add_file(&changes, record, NULL);
 
-    struct og_list others = read_records("folder", record);
     for (size_t i = 0; i < folders.count; i++)
         if (!og_tree_has(folders.each[i]))
             og_list_add(&changes.new_folders, folders.each[i]);
-    for (size_t i = 0; i < old_folders.count; i++)
-        if (!og_list_has(&folders, old_folders.each[i]) &&
-            !og_list_has(&others, old_folders.each[i]))
-            og_list_add(&changes.old_folders, old_folders.each[i]);
+    for (size_t i = 0; i < old.folders.count; i++)
+        if (!og_list_has(&folders, old.folders.each[i]) &&
+            !og_list_has(&others.folders, old.folders.each[i]))
+            og_list_add(&changes.old_folders, old.folders.each[i]);
     return changes;
 }
 
 void og_changes_show(const struct og_changes *changes, bool with_texts)
 {
-    fputs(joined("make    ", &changes->new_folders, "/\n"), stdout);
+    fputs(og_joined("make    ", &changes->new_folders, "/\n"), stdout);
     for (size_t i = 0; i < changes->paths.count; i++) {
         const char *text = changes->after.each[i];
         printf("%s %s\n", text != NULL ? "write  " : "remove ", changes->paths.each[i]);
@@ -162,7 +136,7 @@ void og_changes_show(const struct og_changes *changes, bool with_texts)
         for (const char *line; (line = strsep(&rest, "\n")) != NULL;)
             printf("%s%s\n", line[0] != '\0' ? "            " : "", line);
     }
-    fputs(joined("remove  ", &changes->old_folders, "/\n"), stdout);
+    fputs(og_joined("remove  ", &changes->old_folders, "/\n"), stdout);
 }
 
 /* A reader sees the old text or the new, even after a crash. */
@@ -195,7 +169,7 @@ static const char *set_file(const char *path, const char *text)
 static void remove_folders(const struct og_list *folders)
 {
     for (size_t i = folders->count; i-- > 0;)
-        rmdir(entry(folders->each[i]));
+        og_tree_remove_folder(folders->each[i]);
 }
 
 const char *og_changes_apply(const struct og_changes *changes)
@@ -204,7 +178,7 @@ const char *og_changes_apply(const struct og_changes *changes)
 
     umask(022);
     for (size_t i = 0; i < changes->new_folders.count; i++)
-        if (mkdir(entry(changes->new_folders.each[i]), 0755) != 0)
+        if (!og_tree_make_folder(changes->new_folders.each[i]))
             return og_format("cannot make %s: %s", changes->new_folders.each[i], strerror(errno));
     for (size_t i = 0; i < changes->paths.count && problem == NULL; i++)
         problem = set_file(changes->paths.each[i], changes->after.each[i]);

@@ -1,7 +1,4 @@
-/*
- * The step from a unit's files as they are to those of a plan, and back. A record beside the unit's
- * openssl.cnf lists the files and folders that were made for it, and the groups that it needs.
- */
+/* The step from a unit's files as they are to those of a plan, and back. */
 #ifndef OG_TOOLS_ENABLE_CHANGES_H
 #define OG_TOOLS_ENABLE_CHANGES_H
 

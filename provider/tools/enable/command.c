@@ -60,10 +60,10 @@ static const char *make_plan(struct request *request)
 {
     struct og_plan *plan = &request->plan;
 
+    if (og_equal(plan->unit.stem, "ossl-gpud"))
+        return "that is the service itself: name the server that should use it";
     if (plan->unit.text == NULL)
         return request->enables ? "there is no such unit, or it is masked" : NULL;
-    if (request->enables && og_equal(plan->unit.stem, "ossl-gpud"))
-        return "that is the service itself: name the server that should use it";
     if (request->enables) {
         og_plan_make(plan);
         return plan->problem;
@@ -72,6 +72,17 @@ static const char *make_plan(struct request *request)
     og_plan_server(&server);
     plan->validation = server.validation;
     return NULL;
+}
+
+/* A run that only completes an earlier one has no changes of its own, so it removes that one's. */
+static const char *undo(const struct request *request, const struct og_changes *changes)
+{
+    if (changes->paths.count + changes->new_folders.count > 0)
+        return og_changes_undo(changes);
+    const struct og_changes removal = og_changes_for(&(struct og_plan){.unit = request->plan.unit});
+    const char *problem = og_changes_apply(&removal);
+    og_changes_finish(&removal);
+    return problem;
 }
 
 /* Leaves the files and the units either all changed or as they were. */
@@ -93,7 +104,9 @@ static int carry_out(const struct request *request, const struct og_changes *cha
         return EXIT_SUCCESS;
     }
     og_complain(problem, EXIT_FAILURE);
-    problem = og_changes_undo(changes);
+    if (!has_reloaded && changes->paths.count == 0)
+        return EXIT_FAILURE;
+    problem = undo(request, changes);
     if (problem == NULL && has_reloaded)
         problem = og_reload_units(changes->affects_service);
     if (problem == NULL && has_reloaded)
@@ -101,6 +114,22 @@ static int carry_out(const struct request *request, const struct og_changes *cha
     return og_complain(problem == NULL ? "the changes have been undone"
                                        : og_format("while undoing the changes: %s", problem),
                        EXIT_FAILURE);
+}
+
+/* A signal to stop takes effect afterwards. */
+static int carry_out_whole(const struct request *request, const struct og_changes *changes,
+                           const struct og_list *running)
+{
+    sigset_t held, before;
+
+    sigemptyset(&held);
+    sigaddset(&held, SIGINT);
+    sigaddset(&held, SIGQUIT);
+    sigaddset(&held, SIGTERM);
+    sigprocmask(SIG_BLOCK, &held, &before);
+    const int status = carry_out(request, changes, running);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return status;
 }
 
 static int check(const struct og_plan *plan, const struct og_list *running)
@@ -127,7 +156,7 @@ static int change(struct request *request)
     if (problem != NULL)
         return og_complain(problem, EXIT_FAILURE);
     problem = make_plan(request);
-    const struct og_changes changes = og_changes_for(plan);
+    struct og_changes changes = og_changes_for(plan);
     problem = problem != NULL ? problem : changes.problem;
     if (problem != NULL)
         return og_complain(og_format("%s: %s", plan->unit.name, problem), EXIT_FAILURE);
@@ -135,12 +164,14 @@ static int change(struct request *request)
     const struct og_list running = is_live ? og_running_units(&plan->unit) : (struct og_list){0};
     const bool has_changes = changes.paths.count + changes.new_folders.count > 0;
     const struct og_list restarting = has_changes ? running : og_outdated_units(plan, &running);
+    changes.affects_service |= is_live && og_service_is_outdated(plan);
     og_changes_show(&changes, request->is_dry_run);
-    if (!has_changes && restarting.count == 0)
+    if (!has_changes && restarting.count == 0 && !changes.affects_service &&
+        !(is_live && og_needs_reload(plan)))
         printf("%s is %s enabled.\n", plan->unit.name, request->enables ? "already" : "not");
     else if (request->is_dry_run)
         puts("This was a dry run: nothing has changed.");
-    else if (carry_out(request, &changes, &restarting) != EXIT_SUCCESS)
+    else if (carry_out_whole(request, &changes, &restarting) != EXIT_SUCCESS)
         return EXIT_FAILURE;
     return is_live && request->enables ? check(plan, &running) : EXIT_SUCCESS;
 }

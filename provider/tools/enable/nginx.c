@@ -9,6 +9,13 @@
 #define MAIN_FILE "90-ossl-gpu.conf"
 #define HTTP_FILE "ossl-gpu.conf"
 
+bool og_is_nginx_file(const char *unit, const char *path)
+{
+    return (og_equal(unit, "nginx.service") || og_starts_with(unit, "nginx@")) && path[0] == '/' &&
+           (og_ends_with(path, "/modules-enabled/" MAIN_FILE) ||
+            og_ends_with(path, "/conf.d/" HTTP_FILE));
+}
+
 static const char *find_configuration(const struct og_unit *unit)
 {
     struct og_list command = og_unit_command(unit);
@@ -116,6 +123,8 @@ void og_plan_nginx(struct og_plan *plan)
     const char *load =
         was_loaded || module == NULL ? "" : og_format("load_module \"%s\";\n", module);
 
+    if (module != NULL && (og_has_controls(module) || strpbrk(module, "\"\\") != NULL))
+        plan->problem = og_format("%s must be a plain path", module);
     if (main_folder != NULL)
         og_plan_file(plan, og_resolve(main_folder, MAIN_FILE),
                      og_format("%s# A binary upgrade keeps only the variables that are named.\n"

@@ -25,6 +25,13 @@ struct og_plan {
     struct og_list folders;      /* mount points */
 };
 
+/* The paths of the files that are named after a unit. */
+const char *og_own_file(const char *unit, const char *suffix);
+const char *og_drop_in_of(const char *unit);
+/* Whether a plan could have this among the files for nginx itself. */
+bool og_is_nginx_file(const char *unit, const char *path);
+bool og_is_group_name(const char *text);
+
 void og_plan_make(struct og_plan *plan);
 /* The file gets OG_MARK in front. */
 void og_plan_file(struct og_plan *plan, const char *path, const char *text);

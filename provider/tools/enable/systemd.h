@@ -7,8 +7,11 @@
 /* The unit if it is running, or the running instances of a template. */
 struct og_list og_running_units(const struct og_unit *unit);
 
-/* Those that run without the plan's files, although these are in place. */
+/* Those that do not run as the plan says, although the files do. An earlier run was cut off. */
 struct og_list og_outdated_units(const struct og_plan *plan, const struct og_list *running);
+/* Likewise: systemd has not read the unit's files, or the service does not admit its groups. */
+bool og_needs_reload(const struct og_plan *plan);
+bool og_service_is_outdated(const struct og_plan *plan);
 
 /* These three return NULL, or what went wrong. */
 const char *og_validate_server(const struct og_plan *plan);

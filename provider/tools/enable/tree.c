@@ -1,10 +1,12 @@
 #include "tools/enable/tree.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tools/check/scratch.h"
@@ -39,6 +41,20 @@ void og_list_add_once(struct og_list *list, const char *text)
 {
     if (!og_list_has(list, text))
         og_list_add(list, text);
+}
+
+const char *og_joined(const char *before, const struct og_list *list, const char *after)
+{
+    const char *text = "";
+
+    for (size_t i = 0; i < list->count; i++)
+        text = og_format("%s%s%s%s", text, before, list->each[i], after);
+    return text;
+}
+
+bool og_tree_is_ours(void)
+{
+    return root[0] == '\0';
 }
 
 void og_tree_choose(const char *folder)
@@ -82,7 +98,7 @@ bool og_tree_has(const char *path)
 
 char *og_tree_read(const char *path)
 {
-    return og_read_file(og_tree_outside(path), NULL);
+    return og_read_regular_file(og_tree_outside(path), NULL);
 }
 
 struct og_list og_tree_list(const char *folder, const char *pattern)
@@ -98,6 +114,35 @@ struct og_list og_tree_list(const char *folder, const char *pattern)
     }
     free(entries);
     return paths;
+}
+
+static bool change_folder(const char *path, bool makes)
+{
+    int parent = open(og_tree_outside("/"), O_PATH | O_CLOEXEC);
+    char *rest = og_format("%s", og_folder_of(path));
+
+    for (const char *name; parent >= 0 && (name = strsep(&rest, "/")) != NULL;) {
+        const int outer = parent;
+        parent = openat(outer, name[0] != '\0' ? name : ".",
+                        O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        close(outer);
+    }
+    if (parent < 0)
+        return false;
+    const bool done = (makes ? mkdirat(parent, basename(path), 0755)
+                             : unlinkat(parent, basename(path), AT_REMOVEDIR)) == 0;
+    close(parent);
+    return done;
+}
+
+bool og_tree_make_folder(const char *path)
+{
+    return change_folder(path, true);
+}
+
+bool og_tree_remove_folder(const char *path)
+{
+    return change_folder(path, false);
 }
 
 const char *og_replaced(const char *text, const char *old, const char *new)

@@ -24,11 +24,6 @@ enum {
     FOLDERS = sizeof(folders) / sizeof(folders[0]),
 };
 
-static bool ends_with(const char *text, const char *end)
-{
-    return strlen(text) >= strlen(end) && og_equal(text + strlen(text) - strlen(end), end);
-}
-
 static bool set_name(struct og_unit *unit, const char *given)
 {
     static const char *const other_kinds[] = {".socket", ".target", ".timer", ".path",
@@ -36,9 +31,9 @@ static bool set_name(struct og_unit *unit, const char *given)
     char *stem = og_format("%s", given);
 
     for (size_t i = 0; i < sizeof(other_kinds) / sizeof(other_kinds[0]); i++)
-        if (ends_with(stem, other_kinds[i]))
+        if (og_ends_with(stem, other_kinds[i]))
             return false;
-    if (ends_with(stem, SUFFIX))
+    if (og_ends_with(stem, SUFFIX))
         stem[strlen(stem) - strlen(SUFFIX)] = '\0';
     if (strchr("-.@", stem[0]) != NULL || stem[strspn(stem, PLAIN ":\\")] != '\0' ||
         strlen(stem) > LONGEST_NAME)
@@ -72,14 +67,19 @@ static int by_file_name(const void *a, const void *b)
 /* Of several with one name, the first found hides the others. */
 static struct og_list find_drop_ins(const struct og_unit *unit)
 {
-    const char *const owners[] = {unit->name, template_of(unit), "service"};
-    struct og_list names = {0}, paths = {0};
+    struct og_list owners = {0}, names = {0}, paths = {0};
 
+    og_list_add(&owners, unit->name);
+    og_list_add(&owners, template_of(unit));
+    for (int length = (int)strlen(unit->stem); length > 0; length--)
+        if (unit->stem[length - 1] == '-')
+            og_list_add(&owners, og_format("%.*s" SUFFIX, length, unit->stem));
+    og_list_add(&owners, "service");
     og_list_add(&names, OG_DROP_IN);
     for (size_t i = 0; i < FOLDERS; i++)
-        for (size_t owner = 0; owner < sizeof(owners) / sizeof(owners[0]); owner++) {
+        for (size_t owner = 0; owner < owners.count; owner++) {
             struct og_list found =
-                og_tree_list(og_format("%s/%s.d", folders[i], owners[owner]), "*.conf");
+                og_tree_list(og_format("%s/%s.d", folders[i], owners.each[owner]), "*.conf");
             for (size_t n = 0; n < found.count; n++)
                 if (!og_list_has(&names, basename(found.each[n]))) {
                     og_list_add(&names, basename(found.each[n]));
@@ -91,23 +91,38 @@ static struct og_list find_drop_ins(const struct og_unit *unit)
     return paths;
 }
 
+/* Only in a unit's file does a semicolon start a comment. NULL if it cannot be read. */
+static const char *read_settings(const char *path)
+{
+    char *text = og_tree_read(path);
+
+    for (char *at = text; at != NULL; at = strchr(at, '\n')) {
+        at += strspn(at, " \t\n");
+        if (*at == ';')
+            *at = '#';
+    }
+    return text;
+}
+
 bool og_unit_find(const char *given, struct og_unit *unit)
 {
-    *unit = (struct og_unit){0};
+    *unit = (struct og_unit){.later = ""};
     if (!set_name(unit, given))
         return false;
     const char *path = find_file(unit->name);
     path = path != NULL ? path : find_file(template_of(unit));
-    const char *text = path != NULL && !og_equal(path, "/dev/null") ? og_tree_read(path) : NULL;
+    const char *text = path != NULL && !og_equal(path, "/dev/null") ? read_settings(path) : NULL;
     if (text == NULL)
         return true;
     /* An alias is a link to a unit of another name. */
-    if (unit->instance == NULL && strchr(basename(path), '@') == NULL && ends_with(path, SUFFIX))
+    if (unit->instance == NULL && strchr(basename(path), '@') == NULL && og_ends_with(path, SUFFIX))
         set_name(unit, basename(path));
 
     struct og_list drop_ins = find_drop_ins(unit);
     for (size_t i = 0; i < drop_ins.count; i++) {
-        const char *more = og_tree_read(drop_ins.each[i]);
+        const char *more = read_settings(drop_ins.each[i]);
+        if (more != NULL && strcmp(basename(drop_ins.each[i]), OG_DROP_IN) > 0)
+            unit->later = og_format("%s\n%s", unit->later, more);
         text = og_format("%s\n%s", text, more != NULL ? more : "");
     }
     text = og_replaced(text, "\\\n", " ");
@@ -157,6 +172,13 @@ static struct og_list split(const char *line)
                 *word++ = *line;
     }
     return words;
+}
+
+struct og_list og_unit_words(const struct og_unit *unit, const char *key)
+{
+    const struct og_list lines = lines_in_force(unit, key);
+
+    return split(og_joined("", &lines, " "));
 }
 
 const char *og_unit_variable(const struct og_unit *unit, const char *name, bool *is_from_file)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "tools/check/scratch.h"
+#include "tools/run/witness.h"
 
 enum {
     SIGNAL_STATUS_BASE = 128,
@@ -60,22 +61,77 @@ static void let_go_of_streams(void)
         close(null);
 }
 
+struct supervision {
+    pid_t child;
+    struct og_witness witness;
+    int stop_request; /* the signal, until the child has obeyed it */
+    bool is_stopped;
+};
+
 /* A terminal signals its whole foreground group, but tells only a session's leader of a hang-up. */
-static bool has_child_missed(const siginfo_t *received)
+static bool is_from_terminal(const siginfo_t *received)
 {
-    return received->si_code != SI_KERNEL || received->si_signo == SIGALRM ||
-           (received->si_signo == SIGHUP && getsid(0) == getpid());
+    return received->si_code == SI_KERNEL && received->si_signo != SIGALRM &&
+           (received->si_signo != SIGHUP || getsid(0) != getpid());
 }
 
-static bool reap(pid_t child, int *status)
+static bool is_stop(int number)
+{
+    return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+/* Stopping and continuing discard each other while they wait, in the witness too. */
+static bool is_overtaken(int number)
+{
+    sigset_t pending;
+
+    sigpending(&pending);
+    if (number != SIGCONT)
+        return is_stop(number) && sigismember(&pending, SIGCONT);
+    return sigismember(&pending, SIGTSTP) || sigismember(&pending, SIGTTIN) ||
+           sigismember(&pending, SIGTTOU);
+}
+
+static void pass_on(struct supervision *state, const siginfo_t *received)
+{
+    const int number = received->si_signo;
+    const bool was_for_group = og_witness_saw(&state->witness, number);
+
+    if (is_overtaken(number))
+        return;
+    if (!is_from_terminal(received) && !(was_for_group && getpgid(state->child) == getpgrp()))
+        kill(state->child, number);
+    if (is_stop(number))
+        state->stop_request = number;
+    else if (number == SIGCONT)
+        state->stop_request = 0;
+}
+
+/* Otherwise a shell would not see that the job has stopped. */
+static void stop_alike(struct supervision *state)
+{
+    sigset_t only;
+
+    if (!state->is_stopped || state->stop_request == 0 || is_overtaken(state->stop_request))
+        return;
+    sigemptyset(&only);
+    sigaddset(&only, state->stop_request);
+    raise(state->stop_request);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    sigprocmask(SIG_BLOCK, &only, NULL);
+    state->stop_request = 0;
+}
+
+static bool reap(struct supervision *state, int *status)
 {
     bool has_ended = false;
     int each_status = 0;
 
-    for (pid_t each; (each = waitpid(-1, &each_status, WNOHANG)) > 0;)
-        if (each == child) {
+    for (pid_t each; (each = waitpid(-1, &each_status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;)
+        if (each == state->child) {
             *status = each_status;
-            has_ended = true;
+            state->is_stopped = WIFSTOPPED(each_status);
+            has_ended = WIFEXITED(each_status) || WIFSIGNALED(each_status);
         }
     return has_ended;
 }
@@ -99,22 +155,21 @@ struct og_ending og_supervise(char *const *command)
     sigset_t passed, callers_mask;
     siginfo_t received;
 
-    /* With these three, this process must stop too, or a shell would not see that the job has. */
     sigfillset(&passed);
-    sigdelset(&passed, SIGTSTP);
-    sigdelset(&passed, SIGTTIN);
-    sigdelset(&passed, SIGTTOU);
     sigprocmask(SIG_BLOCK, &passed, &callers_mask);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    const pid_t child = start(command, &callers_mask);
-    if (child < 0)
+    struct supervision state = {.child = start(command, &callers_mask)};
+    if (state.child < 0)
         return (struct og_ending){.error = errno};
     let_go_of_streams();
-    while (!reap(child, &ending.status))
-        if (sigwaitinfo(&passed, &received) > 0 && received.si_signo != SIGCHLD &&
-            has_child_missed(&received))
-            kill(child, received.si_signo);
+    og_witness_start(&state.witness);
+    while (!reap(&state, &ending.status)) {
+        stop_alike(&state);
+        if (sigwaitinfo(&passed, &received) > 0 && received.si_signo != SIGCHLD)
+            pass_on(&state, &received);
+    }
+    og_witness_stop(&state.witness);
     ending.has_left_processes = has_children();
     return ending;
 }

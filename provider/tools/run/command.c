@@ -2,6 +2,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -10,6 +11,7 @@
 
 #include <openssl/crypto.h>
 
+#include "tools/check/process.h"
 #include "tools/check/scratch.h"
 #include "tools/commands.h"
 #include "tools/run/child.h"
@@ -59,6 +61,15 @@ static bool fill(int file, const char *text, mode_t mode)
     return close(file) == 0 && done;
 }
 
+/* Only a program that can change user needs a log that others may write, if they know its name. */
+static mode_t log_mode(void)
+{
+    const struct og_running_process *self = og_inspect_process(getpid());
+
+    return geteuid() == 0 || (self != NULL && (self->capabilities >> CAP_SETUID & 1) != 0) ? 0622
+                                                                                           : 0600;
+}
+
 static bool make_files(struct files *files, const char *text)
 {
     const char *const places[] = {variable("TMPDIR"), "/tmp", "/dev/shm"};
@@ -73,7 +84,7 @@ static bool make_files(struct files *files, const char *text)
     files->openssl_cnf = og_resolve(files->folder, "openssl.cnf");
     if (variable("OSSL_GPU_LOG") == NULL) {
         files->own_log = og_format("%s/log-XXXXXX", files->folder);
-        if (!fill(mkstemp(files->own_log), "", 0622) ||
+        if (!fill(mkstemp(files->own_log), "", log_mode()) ||
             setenv("OSSL_GPU_LOG", files->own_log, 1) != 0)
             return false;
     }

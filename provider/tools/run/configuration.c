@@ -23,9 +23,9 @@ static const char *escaped(const char *value)
     char *copy = og_scratch(2 * strlen(value) + 1);
 
     for (char *end = copy; *value != '\0'; value++) {
-        if (strchr("\\\"'`$#\n", *value) != NULL)
+        if (strchr("\\\"'`$#", *value) != NULL)
             *end++ = '\\';
-        *end++ = (char)(*value == '\n' ? 'n' : *value);
+        *end++ = *value;
     }
     return copy;
 }
@@ -43,6 +43,8 @@ static const char *load(CONF *file, const char *path)
 
     if (exists && !S_ISREG(status.st_mode) && !S_ISCHR(status.st_mode))
         return og_format("%s is not a file", path);
+    if (exists && og_has_controls(path))
+        return og_format("%s has a control character", path);
     BIO *text = BIO_new_mem_buf(include_line(exists ? path : NULL), -1);
     bool loaded = file != NULL && text != NULL && NCONF_load_bio(file, text, NULL) > 0;
     const char *reason = ERR_reason_error_string(ERR_peek_last_error());
@@ -77,6 +79,19 @@ static const char *joining_lines(const CONF *file)
     return lines;
 }
 
+/* Returns NULL, or what is wrong with a value that the text would hold. */
+static const char *find_control_character(const CONF *file, const struct og_addition *addition)
+{
+    const char *values[STARTS + 2] = {addition->original, addition->module};
+
+    for (size_t i = 0; i < STARTS; i++)
+        values[i + 2] = og_cnf_value(file, "default", starts[i]);
+    for (size_t i = 0; i < sizeof(values) / sizeof(values[0]); i++)
+        if (values[i] != NULL && og_has_controls(values[i]))
+            return og_format("%s has a control character", values[i]);
+    return NULL;
+}
+
 /* sshd's sandbox ends a process that opens a socket, and asking for offload waives that care. */
 static bool is_sshd(const char *program)
 {
@@ -90,6 +105,8 @@ struct og_configuration og_add_provider(const struct og_addition *addition)
     CONF *file = NCONF_new(NULL);
     struct og_configuration result = {.problem = load(file, addition->readable)};
 
+    if (result.problem == NULL)
+        result.problem = find_control_character(file, addition);
     if (result.problem == NULL) {
         bool sets_offload = !has_setting(file, "offload") && !is_sshd(addition->program);
         result.text = og_format("# Unless the included file names other sections.\n"

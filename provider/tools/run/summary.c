@@ -8,6 +8,13 @@
 #include "tools/check/scratch.h"
 #include "tools/check/verdict.h"
 
+/* The program's workers write the log, and may be hostile. */
+enum {
+    MOST_LINE_BYTES = 4096,
+    MOST_LOG_BYTES = 256 << 20,
+    MOST_PROBLEM_BYTES = 300,
+};
+
 struct tally {
     uint64_t private_ops, public_ops, aes_bytes;
     uint64_t on_cpu[OG_CPU_REASONS];
@@ -61,7 +68,7 @@ static bool has_text(const char *line, const char *name, const char *text)
 static const char *text_of(const char *line, const char *name)
 {
     const char *value = value_of(line, name);
-    char *text = og_format("%s", value + (value[0] == '"'));
+    char *text = og_format("%.*s", MOST_PROBLEM_BYTES, value + (value[0] == '"'));
 
     text[strcspn(text, "\"")] = '\0';
     for (char *at; (at = strstr(text, "\\u0022")) != NULL;) {
@@ -137,11 +144,14 @@ static const char *describe(const struct tally *tally)
 const char *og_summarise(FILE *log)
 {
     struct tally tally = {0};
-    char *line = NULL;
-    size_t capacity = 0;
+    char line[MOST_LINE_BYTES];
+    const long start = ftell(log);
 
-    while (getline(&line, &capacity, log) > 0)
-        count_line(&tally, line);
-    free(line);
+    while (fgets(line, sizeof(line), log) != NULL) {
+        if (ftell(log) - start > MOST_LOG_BYTES)
+            return og_format("%s (by the start of a very long log)", describe(&tally));
+        if (line[0] == '{')
+            count_line(&tally, line);
+    }
     return describe(&tally);
 }

@@ -2,6 +2,9 @@
 
 #include <stdarg.h>
 #include <string.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include <openssl/core_dispatch.h>
 #include <openssl/core_names.h>
@@ -84,6 +87,19 @@ static int export_to(const OSSL_PARAM params[], void *out)
     return write_params(out, params);
 }
 
+/* OpenSSL 3.0's own encoder leaks with some decoded keys, also in a context without gpu. */
+static bool write_public_key(BIO *out, const EVP_PKEY *key)
+{
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_disable();
+#endif
+    bool written = i2d_PUBKEY_bio(out, key);
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_enable();
+#endif
+    return written;
+}
+
 void og_transcribe_result(struct og_transcript *transcript, const char *call, EVP_PKEY *key)
 {
     BIO *out = BIO_new(BIO_s_mem());
@@ -91,7 +107,7 @@ void og_transcribe_result(struct og_transcript *transcript, const char *call, EV
     og_transcribe(transcript, "%s = %s", call, key != NULL ? EVP_PKEY_get0_type_name(key) : "none");
     if (key != NULL) {
         WRITE(EVP_PKEY_export(key, EVP_PKEY_KEYPAIR, export_to, out));
-        WRITE(EVP_PKEY_get_bits(key) > 0 && i2d_PUBKEY_bio(out, key));
+        WRITE(EVP_PKEY_get_bits(key) > 0 && write_public_key(out, key));
     }
     EVP_PKEY_free(key);
     BIO_free(out);

@@ -12,7 +12,7 @@ target_link_libraries(delay_proxy PRIVATE og_relay_rig)
 og_add_test(relay_channel SOURCES channel_test.c LIBRARIES og_relay_rig)
 og_add_test(relay_gateway SOURCES gateway_test.c LIBRARIES og_relay_rig)
 og_add_test(relay_upstreams SOURCES upstreams_test.c ../faults/search.c LIBRARIES og_relay_rig)
-add_dependencies(thread_tests relay_gateway_test relay_upstreams_test)
+add_dependencies(thread_tests relay_channel_test relay_gateway_test relay_upstreams_test)
 
 # A sanitizer's own memory would be measured, and the system's openssl cannot load such a module.
 if(OSSL_GPU_SANITIZE)

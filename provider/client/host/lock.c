@@ -37,4 +37,7 @@ void og_unlock(void)
 void og_lock_reset(void)
 {
     mutex = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+#ifndef NDEBUG
+    is_held = false;
+#endif
 }

@@ -85,14 +85,10 @@ static bool check_code(const struct og_inquiry *inquiry)
 
 /* With the process's ids, variables and mounts in place of ours. False if the provider is inactive.
  */
-static bool read_configuration(struct og_inquiry *inquiry, const struct stat *chosen,
-                               bool was_named)
+static bool read_configuration(struct og_inquiry *inquiry, bool was_named)
 {
     struct og_program *program = inquiry->program;
-    struct stat read;
 
-    inquiry->reads_chosen_cnf = stat(program->openssl_cnf, &read) == 0 &&
-                                read.st_dev == chosen->st_dev && read.st_ino == chosen->st_ino;
     inquiry->has_module_folder = getenv("OPENSSL_MODULES") != NULL;
     inquiry->runtime_folder = getenv("XDG_RUNTIME_DIR");
     /* Without the provider, only a file that was meant to load it has something to explain. */
@@ -124,8 +120,18 @@ struct reading {
 static void read_as_process(void *state)
 {
     struct reading *reading = state;
-    const char *obstacle = og_imitate_reader(reading->inquiry.origin);
+    const struct og_visit visit = og_visit_mounts(reading->inquiry.origin->pid);
+    const char *obstacle = NULL;
+    struct stat read;
 
+    reading->inquiry.reads_chosen_cnf = stat(reading->program.openssl_cnf, &read) == 0 &&
+                                        read.st_dev == reading->chosen.st_dev &&
+                                        read.st_ino == reading->chosen.st_ino;
+    /* The operator vouches for a named file, which the process may have read while it was root. */
+    if (!reading->was_named || !reading->inquiry.reads_chosen_cnf) {
+        og_end_visit(&visit);
+        obstacle = og_imitate_reader(reading->inquiry.origin);
+    }
     if (obstacle != NULL) {
         og_fail(PROCESS,
                 og_format("cannot change to the program's %s: %s", obstacle, strerror(errno)),
@@ -134,8 +140,7 @@ static void read_as_process(void *state)
     }
     environ = reading->environment;
     reading->inquiry.program = &reading->program;
-    reading->is_active =
-        read_configuration(&reading->inquiry, &reading->chosen, reading->was_named);
+    reading->is_active = read_configuration(&reading->inquiry, reading->was_named);
 }
 
 static bool check_configuration(struct og_inquiry *inquiry, bool was_named)

@@ -270,7 +270,7 @@ struct og_backend *og_fake_open(const char *name, unsigned device, char note[OG_
         return NULL;
     struct fake_backend *backend = calloc(1, sizeof(*backend));
     backend->base = (struct og_backend){
-        .calls = &calls, .name = "fake", .device = "fake device", .device_is_cpu = true};
+        .calls = &calls, .name = "fake", .device = "fake device", .device_is_cpu = !og_fake.is_gpu};
     backend->base.ping = og_fake.ping_ns != 0 ? &ping_calls : NULL;
     og_fake.broken_rules += og_fake.backends++ != 0;
     return &backend->base;

@@ -116,6 +116,7 @@ static bool is_blank(const struct og_slot *slot)
 static void a_request_that_misses_its_deadline_leaves_nothing(void)
 {
     og_rig_prepare();
+    og_fake.is_gpu = true; /* whose deadline is short */
     start_with(NULL, 0);
     struct og_client *client = open_client();
     RSA *rsa = cheap_key(0);

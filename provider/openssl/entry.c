@@ -11,13 +11,6 @@
 #include "openssl/report.h"
 #include "openssl/rsa/method.h"
 
-/* Has OpenSSL ask again at its next search. */
-static const OSSL_ALGORITHM *nothing_for_now(int *no_cache)
-{
-    *no_cache = 1;
-    return NULL;
-}
-
 /* OpenSSL keeps the first lasting answer, but asks again after activating any provider. */
 static const OSSL_ALGORITHM *query_operation(void *context, int operation, int *no_cache)
 {
@@ -27,14 +20,26 @@ static const OSSL_ALGORITHM *query_operation(void *context, int operation, int *
     if (instance->client == NULL || !og_offers_cover(operation))
         return NULL;
     if (og_neighbours_are_being_asked())
-        return nothing_for_now(no_cache);
+        return NULL;
+    /* With `no_cache`, OpenSSL asks again at its next search. Without, this answer is final. */
+    bool may_defer = og_neighbours_survive_no_cache(instance->library, instance);
+    bool is_nested = og_neighbours_are_going_first();
+    if (is_nested && may_defer) {
+        *no_cache = 1;
+        return NULL;
+    }
 
     struct og_neighbours neighbours = og_neighbours_of(instance->library);
-    if (og_default_bind(instance, &neighbours) != NULL)
-        return nothing_for_now(no_cache);
+    if (og_default_bind(instance, &neighbours) != NULL) {
+        *no_cache = may_defer;
+        return NULL;
+    }
     instance->distrusts_public_keys = neighbours.may_halve_rsa;
+    /* New keys must be the default provider's, and a search by name sorts it ahead of us. */
+    if (!may_defer && neighbours.is_default_last)
+        OSSL_PROVIDER_available(instance->library, "default");
     /* A program's "?provider=TOKEN" ties with "?ossl.gpu=yes", and must win. */
-    if (operation == OSSL_OP_KEYMGMT || neighbours.has_token)
+    if (!is_nested && (operation == OSSL_OP_KEYMGMT || neighbours.has_token))
         og_neighbours_go_first(instance->library, &neighbours, operation);
     return og_offers_list(operation, &neighbours);
 }

@@ -9,7 +9,7 @@
 
 #include "openssl/algorithm.h"
 
-static _Thread_local bool is_asking;
+static _Thread_local bool is_asking, is_fetching;
 
 static void note_key_types(struct og_neighbours *neighbours, const OSSL_PROVIDER *provider)
 {
@@ -39,7 +39,8 @@ static int note(OSSL_PROVIDER *provider, void *argument)
     struct og_neighbours *neighbours = argument;
     const char *name = OSSL_PROVIDER_get0_name(provider);
 
-    if (strcmp(name, "default") == 0)
+    neighbours->is_default_last = strcmp(name, "default") == 0;
+    if (neighbours->is_default_last)
         neighbours->default_provider = provider;
     else if (strcmp(name, "fips") == 0)
         neighbours->has_fips = true;
@@ -72,7 +73,7 @@ void og_neighbours_go_first(OSSL_LIB_CTX *library, const struct og_neighbours *n
     static const char query[] = "provider=default";
 
     ERR_set_mark();
-    is_asking = true;
+    is_fetching = true;
     switch (operation) {
     case OSSL_OP_KEYMGMT:
         EVP_KEYMGMT_free(EVP_KEYMGMT_fetch(library, "RSA", NULL));
@@ -97,11 +98,37 @@ void og_neighbours_go_first(OSSL_LIB_CTX *library, const struct og_neighbours *n
     default:
         break;
     }
-    is_asking = false;
+    is_fetching = false;
     ERR_pop_to_mark();
 }
 
 bool og_neighbours_are_being_asked(void)
 {
     return is_asking;
+}
+
+bool og_neighbours_are_going_first(void)
+{
+    return is_fetching;
+}
+
+static int note_context(OSSL_PROVIDER *provider, void *last)
+{
+    *(void **)last = OSSL_PROVIDER_get0_provider_ctx(provider);
+    return 1;
+}
+
+/*
+ * After an answer that is not to be cached, OpenSSL 3.0.13 puts the algorithms of all following
+ * providers in a temporary store too, yet marks them as registered, so they are lost for good.
+ * 3.0.19 and 3.5 are known not to.
+ */
+bool og_neighbours_survive_no_cache(OSSL_LIB_CTX *library, const void *provider_context)
+{
+    void *last = NULL;
+
+    if (OPENSSL_version_major() > 3 || OPENSSL_version_minor() >= 5 ||
+        (OPENSSL_version_minor() == 0 && OPENSSL_version_patch() >= 19))
+        return true;
+    return OSSL_PROVIDER_do_all(library, note_context, &last) && last == provider_context;
 }

@@ -13,6 +13,8 @@ enum {
 struct og_neighbours {
     /* The default provider, or NULL. The context keeps it until the context is freed. */
     OSSL_PROVIDER *default_provider;
+    /* As when it was activated last: OpenSSL has sorted all but the latest provider by name. */
+    bool is_default_last;
     bool has_fips;
     /* Another provider manages RSA or elliptic-curve keys. */
     bool has_token;
@@ -34,7 +36,13 @@ struct og_neighbours og_neighbours_of(OSSL_LIB_CTX *library);
 void og_neighbours_go_first(OSSL_LIB_CTX *library, const struct og_neighbours *neighbours,
                             int operation);
 
-/* True inside those two, which make OpenSSL ask this provider too. It must then offer nothing. */
+/* True inside og_neighbours_of, which asks this provider too. It must then offer nothing. */
 bool og_neighbours_are_being_asked(void);
+
+/* True inside og_neighbours_go_first, where this provider defers its answer if it can. */
+bool og_neighbours_are_going_first(void);
+
+/* Whether the provider may answer a query with `no_cache` without harming the others. */
+bool og_neighbours_survive_no_cache(OSSL_LIB_CTX *library, const void *provider_context);
 
 #endif

@@ -1,5 +1,6 @@
 # Plain C++, so the tests can model the kernels on a machine without the toolkit.
-add_library(og_cuda_setup STATIC runtime/admission.cpp rns/basis.cpp rns/bounds.cpp rns/key.cpp
+add_library(og_cuda_setup STATIC
+    runtime/admission.cpp rns/keyed_tables.cpp rns/basis.cpp rns/bounds.cpp rns/key.cpp
     rns/tables.cpp)
 target_link_libraries(og_cuda_setup PUBLIC og_kernels_common)
 
@@ -26,14 +27,16 @@ set(hopper -gencode=arch=compute_90a,code=sm_90a)
 add_library(og_cuda STATIC
     aes/batch.cu aes/slot.cpp runtime/backend.cpp runtime/device.cpp runtime/key_store.cpp
     private_rsa/size_class.cpp runtime/slot.cpp
-    runtime/key_copy.cu runtime/ping.cu private_rsa/hopper.cu private_rsa/portable.cu
-    private_rsa/quick.cu public_rsa/launch.cu)
+    runtime/key_copy.cu runtime/ping.cu private_rsa/hopper.cu private_rsa/keyed.cu
+    private_rsa/portable.cu private_rsa/quick.cu
+    public_rsa/launch.cu)
 add_library(osslgpu_cuda SHARED aes/library.cu)
 set_target_properties(og_cuda osslgpu_cuda PROPERTIES
     CUDA_ARCHITECTURES OFF CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static)
 set_source_files_properties(aes/batch.cu aes/library.cu runtime/key_copy.cu runtime/ping.cu
     PROPERTIES COMPILE_OPTIONS "${any_card}")
-set_source_files_properties(private_rsa/portable.cu private_rsa/quick.cu public_rsa/launch.cu
+set_source_files_properties(private_rsa/keyed.cu private_rsa/portable.cu private_rsa/quick.cu
+    public_rsa/launch.cu
     PROPERTIES COMPILE_OPTIONS "${rsa_cards}")
 set_property(SOURCE aes/batch.cu aes/library.cu APPEND
     PROPERTY COMPILE_OPTIONS -Xptxas=--warn-on-local-memory-usage)

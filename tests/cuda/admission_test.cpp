@@ -23,8 +23,10 @@ KernelQueue queue_of(size_t block_operations, bool is_slow = false)
 void deeper_queues_get_kernels_of_higher_rate()
 {
     Admission admission(kMultiprocessors);
-    PrivateQueues queues = {queue_of(1), queue_of(32), queue_of(64), 10};
+    PrivateQueues queues = {queue_of(1), queue_of(1), queue_of(32), queue_of(64), 10};
 
+    CU_ASSERT_PTR_EQUAL(&admission.choose(queues, 16), &queues.keyed);
+    CU_ASSERT_PTR_EQUAL(&admission.choose(queues, 17), &queues.quick);
     CU_ASSERT_PTR_EQUAL(&admission.choose(queues, 320), &queues.quick);
     CU_ASSERT_PTR_EQUAL(&admission.choose(queues, 321), &queues.spread);
     CU_ASSERT_PTR_EQUAL(&admission.choose(queues, 1537), &queues.bulk);
@@ -32,7 +34,16 @@ void deeper_queues_get_kernels_of_higher_rate()
     const Ticket running = admission.start(queues.bulk, 2000, {});
     CU_ASSERT_PTR_EQUAL(&admission.choose(queues, 1), &queues.bulk);
     admission.finish(running, {});
+    CU_ASSERT_PTR_EQUAL(&admission.choose(queues, 1), &queues.keyed);
+    admission.start(queues.keyed, 16, {});
     CU_ASSERT_PTR_EQUAL(&admission.choose(queues, 1), &queues.quick);
+}
+
+void a_class_without_the_keyed_kernel_starts_with_the_quick_one()
+{
+    PrivateQueues queues = {KernelQueue(), queue_of(1), queue_of(32), queue_of(64), 10};
+
+    CU_ASSERT_PTR_EQUAL(&Admission(kMultiprocessors).choose(queues, 1), &queues.quick);
 }
 
 void slow_work_leaves_multiprocessors_free()
@@ -74,6 +85,7 @@ int main()
 {
     const og_test tests[] = {
         OG_TEST(deeper_queues_get_kernels_of_higher_rate),
+        OG_TEST(a_class_without_the_keyed_kernel_starts_with_the_quick_one),
         OG_TEST(slow_work_leaves_multiprocessors_free),
         OG_TEST(a_burst_does_not_spend_every_batch),
     };

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -29,7 +30,8 @@ Number new_number()
 
 struct Key {
     Key(const RnsBasis &basis, RSA *owned)
-        : rsa(owned, RSA_free), image(KeyLayout(basis.size).words)
+        : rsa(owned, RSA_free),
+          image(KeyLayout(basis.size).words + 2 * SeedLayout(basis.size).half_words)
     {
         og_test_numbers numbers;
         og_rsa_words words;
@@ -37,6 +39,7 @@ struct Key {
         CU_ASSERT_EQUAL(og_rsa_words_read(&words, &numbers.numbers), OG_KEY_LOADED);
         CU_ASSERT(words.prime_words <= basis.size.prime_words);
         CU_ASSERT(private_key_fill(basis, words, image.data()));
+        keyed_seeds_fill(basis, words, &image[KeyLayout(basis.size).words]);
         e = words.e;
     }
 
@@ -81,6 +84,13 @@ Job make_job(const Key &key, unsigned kind, size_t stride, uint64_t *seed)
     return {&key, to_bytes(x.get(), stride), to_bytes(result.get(), stride)};
 }
 
+const KeyedShape &keyed_shape(const RnsBasis &basis)
+{
+    return *std::find_if(
+        std::begin(kKeyedShapes), std::end(kKeyedShapes),
+        [&](const KeyedShape &shape) { return shape.channels == basis.size.channels; });
+}
+
 // A job whose expected output is empty must fail its check.
 template <class Kernel>
 void run_and_compare(const RnsBasis &basis, const EngineTables &tables,
@@ -88,11 +98,12 @@ void run_and_compare(const RnsBasis &basis, const EngineTables &tables,
 {
     const size_t stride = size_t{8} * basis.size.prime_words;
     const auto count = static_cast<unsigned>(jobs.size());
-    const unsigned blocks = (count + block_operations - 1) / block_operations;
+    const unsigned blocks =
+        (count + block_operations - 1) / block_operations * Kernel::kBlocksPerOperation;
     std::vector<const u32 *> keys;
     std::vector<u32> input(count * stride / 4);
     std::vector<u32> output(input.size(), ~0U);
-    std::vector<u32> stash(size_t{blocks} * Kernel::kStashBytes / 4, ~0U);
+    std::vector<u32> stash(size_t{blocks} * Kernel::kStashBytes / 4);
     Bytes verdicts(count);
     PrivateBatch batch = {};
 
@@ -101,7 +112,14 @@ void run_and_compare(const RnsBasis &basis, const EngineTables &tables,
         memcpy(&input[i * stride / 4], jobs[i].input.data(), stride);
         batch.blinding_bits |= jobs[i].key->e - 1;
     }
-    batch.tables = {tables.channels.data(), basis.cofactor_words.data(), tables.matrices.data()};
+    batch.tables = {tables.channels.data(), basis.cofactor_words.data(), tables.matrices.data(),
+                    nullptr, nullptr};
+    std::optional<KeyedTables> keyed;
+    if constexpr (Kernel::kBlocksPerOperation == 2) {
+        keyed.emplace(basis, keyed_shape(basis));
+        batch.tables.keyed_slots = keyed->slots.data();
+        batch.tables.keyed_matrix = keyed->matrix.data();
+    }
     batch.keys = keys.data();
     batch.input = input.data();
     batch.output = output.data();
@@ -136,7 +154,7 @@ void matches_bignum(unsigned count, unsigned block_operations = Kernel::kOperati
     std::vector<Job> jobs;
 
     keys.emplace_back(basis, og_test_key(bits, room, OG_PRIME_HIGHEST, 65537, 0));
-    if (bits <= 2048) {
+    if (bits <= 2048 && !std::is_same_v<Kernel, OneKeyBulkKernel>) {
         keys.emplace_back(basis, og_test_key(512, bits, OG_PRIME_RANDOM, 3, 0));
         keys.emplace_back(basis, og_test_key(bits, bits, OG_PRIME_RANDOM, 0xfedcba9876543211, 0));
     }
@@ -154,15 +172,16 @@ constexpr unsigned kQuickClasses = 2;
 #endif
 
 template <unsigned... kClasses>
-void split_engine_matches(std::integer_sequence<unsigned, kClasses...> /*classes*/)
+void portable_engines_match(std::integer_sequence<unsigned, kClasses...> /*classes*/)
 {
     const auto test = [](auto size_class) {
         constexpr unsigned kClass = decltype(size_class)::value;
-        if (kClass >= kQuickClasses && !og_test_is_full())
-            return;
         using Bulk = PortableBulkKernel<kClass>;
-        matches_bignum<QuickKernel<kClass>>(kClass == 0 ? 11 : kClass == 1 ? 3 : 1);
-        matches_bignum<Bulk>(kClass == 0 ? 11 : Bulk::kOperations);
+        if (kClass < kQuickClasses || og_test_is_full())
+            matches_bignum<QuickKernel<kClass>>(kClass == 0 ? 11 : kClass == 1 ? 3 : 1);
+        // One class more reaches the quad engine's other form.
+        if (kClass <= kQuickClasses || og_test_is_full())
+            matches_bignum<Bulk>(kClass == 0 ? 11 : Bulk::kOperations);
     };
     (test(std::integral_constant<unsigned, kClasses>()), ...);
 }
@@ -181,9 +200,23 @@ void warpgroup_engine_matches(std::integer_sequence<unsigned, kClasses...> /*cla
     (test(std::integral_constant<unsigned, kClasses>()), ...);
 }
 
-void split_kernels_match_bignum()
+void keyed_kernels_match_bignum()
 {
-    split_engine_matches(std::make_integer_sequence<unsigned, kPrivateClasses>());
+    matches_bignum<KeyedKernel<1>>(3);
+    if (kQuickClasses > 1 || og_test_is_full()) {
+        matches_bignum<KeyedKernel<2>>(og_test_is_full() ? 11 : 1);
+        matches_bignum<KeyedKernel<3>>(og_test_is_full() ? 11 : 1);
+    }
+}
+
+void the_one_key_kernel_matches_bignum()
+{
+    matches_bignum<OneKeyBulkKernel>(OneKeyBulkKernel::kOperations - 1);
+}
+
+void portable_kernels_match_bignum()
+{
+    portable_engines_match(std::make_integer_sequence<unsigned, kPrivateClasses>());
 }
 
 void warpgroup_kernels_match_bignum()
@@ -216,10 +249,10 @@ struct ErasingChains : PairedChains {
     static inline const PrivateBatch *batch;
 
     template <class Halves, class... Rest>
-    static void raise(const Halves &halves, Rest &&...rest)
+    static bool raise(const Halves &halves, Rest &&...rest)
     {
         std::fill_n(const_cast<u32 *>(batch->input), 2 * Halves::kWords, 0);
-        PairedChains::raise(halves, rest...);
+        return PairedChains::raise(halves, rest...);
     }
 };
 
@@ -281,6 +314,25 @@ void a_damaged_key_releases_nothing()
     run_and_compare<PortableBulkKernel<0>>(basis, EngineTables(basis, EngineKind::split), jobs);
 }
 
+void damaged_seeds_release_nothing()
+{
+    const RnsBasis basis(kSizeClasses[1]);
+    const SeedLayout layout(basis.size);
+    const unsigned p = KeyLayout(basis.size).words;
+    Key key(basis, og_test_key(1024, 1024, OG_PRIME_RANDOM, 65537, 0));
+    Key wiped(basis, og_test_key(1024, 1024, OG_PRIME_RANDOM, 65537, 0));
+    uint64_t seed = 3;
+    std::vector<Job> jobs;
+
+    key.image[p + layout.half_words + layout.diagonal + 7] ^= 1;
+    std::fill_n(&wiped.image[p], 2 * layout.half_words, 0);
+    for (const Key *damaged : {&key, &wiped}) {
+        jobs.push_back(make_job(*damaged, 6, size_t{8} * basis.size.prime_words, &seed));
+        jobs.back().expected.clear();
+    }
+    run_and_compare<KeyedKernel<1>>(basis, EngineTables(basis, EngineKind::split), jobs);
+}
+
 void wiped_matrices_release_nothing()
 {
     const RnsBasis basis(kSizeClasses[0]);
@@ -321,6 +373,36 @@ void broken_bounds_are_named()
                            "an extension's sum is too large to reduce");
 }
 
+void keyed_bounds_hold_for_any_key()
+{
+    for (const KeyedShape &shape : kKeyedShapes) {
+        const RnsBasis basis(
+            *std::find_if(std::begin(kSizeClasses), std::end(kSizeClasses),
+                          [&](SizeClass size) { return size.channels == shape.channels; }));
+        CU_ASSERT_PTR_NULL(broken_keyed_bound(basis, shape, KeyedTables(basis, shape)));
+        CU_ASSERT_PTR_NULL(broken_bound(basis, EngineKind::split,
+                                        EngineTables(basis, EngineKind::split).extensions));
+    }
+    CU_ASSERT_PTR_NULL(broken_one_key_bound(RnsBasis(kSizeClasses[OneKeyBulkKernel::kSizeClass])));
+}
+
+void broken_keyed_bounds_are_named()
+{
+    const RnsBasis roomy(kSizeClasses[kRoomyClass]);
+    const RnsBasis tight(kSizeClasses[3]);
+    KeyedShape shape = keyed_shape(roomy);
+    KeyedTables heavy(roomy, shape);
+
+    std::fill(heavy.rows[5].begin(), heavy.rows[5].end(), heavy.slots[5].modulus - 1);
+    CU_ASSERT_STRING_EQUAL(broken_keyed_bound(roomy, shape, heavy),
+                           "the keyed engine's partial sums overflow");
+    shape.channels = tight.size.channels;
+    CU_ASSERT_STRING_EQUAL(broken_keyed_bound(tight, shape, KeyedTables(tight, shape)),
+                           "a base is too small for the keyed engine");
+    CU_ASSERT_STRING_EQUAL(broken_one_key_bound(RnsBasis({32, 34})),
+                           "a base is too small for the one-key engine");
+}
+
 void blinding_stream_is_chacha20()
 {
     uint64_t seed = 20;
@@ -347,10 +429,15 @@ int main()
     const og_test tests[] = {
         OG_TEST(bounds_hold_for_every_class),
         OG_TEST(broken_bounds_are_named),
+        OG_TEST(keyed_bounds_hold_for_any_key),
+        OG_TEST(broken_keyed_bounds_are_named),
         OG_TEST(blinding_stream_is_chacha20),
-        OG_TEST(split_kernels_match_bignum),
+        OG_TEST(keyed_kernels_match_bignum),
+        OG_TEST(the_one_key_kernel_matches_bignum),
+        OG_TEST(portable_kernels_match_bignum),
         OG_TEST(warpgroup_kernels_match_bignum),
         OG_TEST(a_damaged_key_releases_nothing),
+        OG_TEST(damaged_seeds_release_nothing),
         OG_TEST(wiped_matrices_release_nothing),
         OG_TEST(a_zero_operand_is_blinded),
         OG_TEST(an_operand_that_turns_to_zero_fails_the_check),

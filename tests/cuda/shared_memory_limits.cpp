@@ -7,19 +7,21 @@ namespace {
 
 constexpr unsigned kHopperSharedBytes = 227 << 10;
 
-template <template <unsigned> class Family, unsigned kClasses>
+template <template <unsigned> class Family, unsigned kClasses, unsigned kFirst = 0>
 constexpr bool fits(unsigned most_bytes)
 {
-    if constexpr (kClasses == 0)
+    if constexpr (kClasses == kFirst)
         return true;
     else
         return Family<kClasses - 1>::kSharedBytes <= most_bytes &&
-               fits<Family, kClasses - 1>(most_bytes);
+               fits<Family, kClasses - 1, kFirst>(most_bytes);
 }
 
+static_assert(fits<KeyedKernel, kKeyedClassesEnd, kFirstKeyedClass>(kPortableSharedBytes));
 static_assert(fits<QuickKernel, kPrivateClasses>(kPortableSharedBytes));
 static_assert(fits<PortableBulkKernel, kPrivateClasses>(kPortableSharedBytes));
 static_assert(fits<HopperBulkKernel, kWarpgroupClasses>(kHopperSharedBytes));
+static_assert(OneKeyBulkKernel::kSharedBytes <= kHopperSharedBytes);
 
 } // namespace
 } // namespace og::cuda

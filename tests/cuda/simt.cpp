@@ -45,7 +45,7 @@ struct Block {
     unsigned running = 0;
     std::vector<Fibre> fibres;
     std::vector<Meeting> warps;
-    Meeting barrier;
+    Meeting barrier, first_threads;
     std::vector<SharedLine> shared;
     jmp_buf resume{};
 };
@@ -93,6 +93,16 @@ void wait_for_round(const Meeting &meeting)
     fibre.gate = &meeting.round;
     fibre.gate_was = meeting.round;
     yield();
+}
+
+void meet(Meeting &meeting, size_t threads)
+{
+    if (++meeting.arrived < threads) {
+        wait_for_round(meeting);
+        return;
+    }
+    meeting.arrived = 0;
+    meeting.round++;
 }
 
 // Runs one warp as far as it can go alone, so that a missing barrier gives a wrong answer.
@@ -192,12 +202,12 @@ u8 *shared_memory()
 
 void sync_block()
 {
-    if (++block->barrier.arrived < block->fibres.size()) {
-        simt::wait_for_round(block->barrier);
-        return;
-    }
-    block->barrier.arrived = 0;
-    block->barrier.round++;
+    simt::meet(block->barrier, block->fibres.size());
+}
+
+void sync_first(unsigned threads)
+{
+    simt::meet(block->first_threads, threads);
 }
 
 void sync_warp()
@@ -239,15 +249,6 @@ void atomic_or(u32 *word, u32 bits)
 {
     simt::atomics++;
     *word |= bits;
-}
-
-u32 permute_bytes(u32 low, u32 high, u32 selector)
-{
-    const u64 bytes = static_cast<u64>(high) << 32 | low;
-    u32 result = 0;
-    for (unsigned i = 0; i < 4; i++)
-        result |= static_cast<u32>(bytes >> (8 * (selector >> (4 * i) & 7)) & 0xff) << (8 * i);
-    return result;
 }
 
 } // namespace og::cuda

@@ -14,8 +14,8 @@ struct og_backend *og_backend_under_test;
 
 struct og_workload og_route(size_t route, const struct og_subject *subjects, size_t subject_count)
 {
-    static const size_t depths[OG_ROUTES] = {OG_FEW_WAITING, OG_MANY_WAITING, OG_FEW_WAITING,
-                                             OG_MANY_WAITING, OG_SOME_WAITING};
+    static const size_t depths[OG_ROUTES] = {OG_FEW_WAITING,  OG_MANY_WAITING, OG_FEW_WAITING,
+                                             OG_MANY_WAITING, OG_SOME_WAITING, OG_SEVERAL_WAITING};
 
     return (struct og_workload){
         .kind = route == 2 || route == 3 ? OG_BATCH_RSA_PUBLIC : OG_BATCH_RSA_PRIVATE,

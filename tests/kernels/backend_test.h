@@ -6,10 +6,11 @@
 
 enum {
     OG_FEW_WAITING = 1,
+    OG_SEVERAL_WAITING = 100,
     OG_SOME_WAITING = 2500,
     OG_MANY_WAITING = 100000,
-    /* Private batches at three queue depths and public ones at two: every way to run a class. */
-    OG_ROUTES = 5,
+    /* Private batches at four queue depths and public ones at two: every way to run a class. */
+    OG_ROUTES = 6,
 };
 
 extern struct og_backend *og_backend_under_test;

@@ -8,6 +8,7 @@
 #include <valgrind/memcheck.h>
 
 #include "kernels/cuda/rns/key.h"
+#include "kernels/cuda/rns/keyed_layout.cuh"
 #include "tests/support/keys.h"
 #include "tests/support/suite.h"
 
@@ -61,6 +62,12 @@ void set_up_secretly(int p_bits, int q_bits)
                                   layout.coefficient, layout.exponent, layout.schedule})
         CU_ASSERT(is_secret(image[layout.halves + offset]) &&
                   is_secret(image[layout.halves + layout.half_words + offset]));
+
+    const SeedLayout seed_layout(basis.size);
+    std::vector<u32> seeds(size_t{2} * seed_layout.half_words);
+    keyed_seeds_fill(basis, words, seeds.data());
+    for (const unsigned offset : {seed_layout.prime, seed_layout.diagonal, seed_layout.multiples})
+        CU_ASSERT(is_secret(seeds[offset]) && is_secret(seeds[seed_layout.half_words + offset]));
 }
 
 void a_sound_key_reveals_only_its_size()

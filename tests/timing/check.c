@@ -29,10 +29,14 @@ static const struct experiment {
     void (*run)(const struct og_plan *, struct og_timing *, size_t);
     int variant;
 } experiments[] = {
+    {"exponents/keyed", og_time_exponents, OG_EMPTY_QUEUE},
     {"exponents/small-batch", og_time_exponents, OG_SHALLOW_QUEUE},
     {"exponents/large-batch", og_time_exponents, OG_DEEP_QUEUE},
+    {"exponents/one-key", og_time_exponents, OG_DEEPEST_QUEUE},
+    {"inputs/keyed", og_time_inputs, OG_EMPTY_QUEUE},
     {"inputs/small-batch", og_time_inputs, OG_SHALLOW_QUEUE},
     {"inputs/large-batch", og_time_inputs, OG_DEEP_QUEUE},
+    {"inputs/one-key", og_time_inputs, OG_DEEPEST_QUEUE},
     {"aes", og_time_aes_keys, 0},
     {"decryption/premaster", og_time_decryptions, RSA_PKCS1_WITH_TLS_PADDING},
     {"decryption/oaep", og_time_decryptions, RSA_PKCS1_OAEP_PADDING},

@@ -9,11 +9,16 @@
 #include "tests/timing/welch.h"
 
 enum {
-    /* Operations at a time. A GPU runs each on a multiprocessor of its own. */
+    /* Operations at a time. A GPU runs each on multiprocessors of its own. */
     OG_SIDE_BY_SIDE = 6,
-    /* Queue depths at which a backend picks its small-batch and its large-batch kernel. */
-    OG_SHALLOW_QUEUE = 1,
-    OG_DEEP_QUEUE = 100000,
+    /*
+     * Queue depths at which an H100 takes each of its kernels. The last two are the same kernel
+     * except with RSA-2048, where the deepest queue gets the one for a batch with one key.
+     */
+    OG_EMPTY_QUEUE = 1,
+    OG_SHALLOW_QUEUE = 100,
+    OG_DEEP_QUEUE = 2500,
+    OG_DEEPEST_QUEUE = 100000,
     OG_AES_JOB_BYTES = 16 << 10,
 
     /*

@@ -38,7 +38,10 @@ static void launch_private(struct og_backend *backend, int bits, const struct se
     static const struct {
         const char *name;
         size_t waiting;
-    } kernels[] = {{"small-batch", OG_SHALLOW_QUEUE}, {"large-batch", OG_DEEP_QUEUE}};
+    } kernels[] = {{"keyed", OG_EMPTY_QUEUE},
+                   {"small-batch", OG_SHALLOW_QUEUE},
+                   {"large-batch", OG_DEEP_QUEUE},
+                   {"one-key", OG_DEEPEST_QUEUE}};
     struct og_subject subject = og_subject_load(
         backend, og_test_key(bits / 2, bits / 2, secret->primes,
                              secret->leaky ? OG_LEAKY_E : RSA_F4, secret->key_variant));

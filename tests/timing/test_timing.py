@@ -29,7 +29,7 @@ def test_every_experiment_gives_times_in_each_group(launches):
     result = run("timing_check", f"-b 1024 -n 20 -l 20 {launches[0]}")
     assert result.returncode in (0, FINDING), result.stderr
     rows = [line.replace(", ", ",").split() for line in result.stdout.splitlines()[2:]]
-    assert len(rows) == 5 * 2 + 3 * 4
+    assert len(rows) == 9 * 2 + 3 * 4
     assert all(int(row[2]) >= 2 and float(row[3]) > 0 for row in rows)
     surprising = "LEAKS" in result.stdout or "MISSED" in result.stdout
     assert (result.returncode == FINDING) == surprising
@@ -64,6 +64,6 @@ def test_one_instruction_or_conflict_decides(launches, first, leaky, expected):
     special = {"extreme": first, "leaky": leaky}
     rows = [special.get(line.split("\t")[1], (5000, 1200, 1200)) for line in labels.splitlines()]
     kernels = kernel_counts.by_kernel(labels, kernel_counts.read_counts(report_of(rows)))
-    assert [kernel_counts.verdict(secrets) for secrets in kernels.values()] == [expected] * 3
+    assert [kernel_counts.verdict(secrets) for secrets in kernels.values()] == [expected] * 5
     with pytest.raises(ValueError, match="shorter"):
         kernel_counts.by_kernel(labels, kernel_counts.read_counts(report_of(rows[1:])))

@@ -15,23 +15,31 @@ __global__ void __launch_bounds__(Kernel::kThreads, Kernel::kResidentBlocks)
     wipe_stack_frame(batch.frame_bytes);
 }
 
-template <template <unsigned> class Family, unsigned kClasses>
+template <class Kernel>
+KernelInfo describe_kernel()
+{
+    return {reinterpret_cast<const void *>(rsa_private<Kernel>),
+            Kernel::kSizeClass,
+            Kernel::kEngine,
+            Kernel::kOperations,
+            Kernel::kThreads,
+            Kernel::kSharedBytes,
+            Kernel::kStashBytes,
+            Kernel::kTeamOperations,
+            Kernel::kBlocksPerOperation,
+            nullptr,
+            false};
+}
+
+// The family has the classes from kFirst up to kEnd.
+template <template <unsigned> class Family, unsigned kFirst, unsigned kEnd>
 KernelInfo describe_kernel(unsigned size_class)
 {
-    if constexpr (kClasses == 0) {
+    if constexpr (kFirst == kEnd)
         return {};
-    } else {
-        using Kernel = Family<kClasses - 1>;
-        if (size_class != kClasses - 1)
-            return describe_kernel<Family, kClasses - 1>(size_class);
-        return {reinterpret_cast<const void *>(rsa_private<Kernel>),
-                Kernel::kEngine,
-                Kernel::kOperations,
-                Kernel::kThreads,
-                Kernel::kSharedBytes,
-                Kernel::kStashBytes,
-                Kernel::kTeamOperations};
-    }
+    else
+        return size_class == kFirst ? describe_kernel<Family<kFirst>>()
+                                    : describe_kernel<Family, kFirst + 1, kEnd>(size_class);
 }
 
 } // namespace og::cuda

@@ -1,5 +1,6 @@
-// Two ways to v = u * v^(d - 1) for a secret d. Both run the same products for every d of a size
-// class; d only picks operands, by masks and by table rows that share their banks.
+// Ways to v = u * v^(d - 1) for a secret d. Each runs the same products for every d of a size
+// class; d only picks operands, by masks and by table rows that share their banks. `raise` has
+// kWorkBytes of shared memory, and returns whether this block is to finish the operation.
 #ifndef OG_CUDA_PRIVATE_RSA_EXPONENT_CUH
 #define OG_CUDA_PRIVATE_RSA_EXPONENT_CUH
 
@@ -11,6 +12,8 @@ namespace og::cuda {
 template <class Halves>
 class MemorySpillSlot {
   public:
+    static constexpr unsigned kBytes = Halves::kThreads * sizeof(typename Halves::Number);
+
     OG_DEVICE MemorySpillSlot(u32 *memory, unsigned index)
         : words_(memory + (index * 2 * Halves::kShare * Halves::kThreads + thread_index()))
     {
@@ -50,15 +53,18 @@ class RegisterSpillSlot {
 // u. That is one product's time per bit, and twice the work.
 struct PairedChains {
     static constexpr unsigned kRowsPerHalf = 2;
-    static constexpr unsigned kTableNumbers = 0;
-    static constexpr bool kSpillSlotsInStash = false;
+    static constexpr unsigned kBlocksPerOperation = 1;
 
     template <class Halves>
     using SpillSlot = RegisterSpillSlot<Halves>;
+    template <class Halves>
+    static constexpr unsigned kWorkBytes = 0;
+    template <class Halves>
+    static constexpr unsigned kStashBytes = 0;
 
     template <class Halves>
-    static OG_DEVICE void raise(const Halves &halves, typename Halves::Number &v,
-                                const SpillSlot<Halves> &u, u32 * /*table*/)
+    static OG_DEVICE bool raise(const Halves &halves, typename Halves::Number &v,
+                                const SpillSlot<Halves> &u, u32 * /*work*/)
     {
         static_assert(Halves::kRowsPerThread == 1, "rows 2i and 2i + 1 are neighbouring lanes");
         const unsigned lane = thread_index() % kWarp;
@@ -88,6 +94,7 @@ struct PairedChains {
         }
         halves.multiply(v, [&](unsigned i) { return owed[i]; });
         Halves::assign(v, [&](unsigned i) { return from_lane(lane | 1, i); });
+        return true;
     }
 };
 
@@ -96,39 +103,53 @@ struct PairedChains {
 // schedule starts with as many squares of one as make up the worst case.
 struct SlidingWindow {
     static constexpr unsigned kRowsPerHalf = 1;
-    static constexpr unsigned kTableNumbers = kWindowEntries;
-    static constexpr bool kSpillSlotsInStash = true;
+    static constexpr unsigned kBlocksPerOperation = 1;
 
     template <class Halves>
     using SpillSlot = MemorySpillSlot<Halves>;
+    template <class Halves>
+    static constexpr unsigned kWorkBytes = kWindowEntries *SpillSlot<Halves>::kBytes;
+    template <class Halves>
+    static constexpr unsigned kStashBytes = 2 * SpillSlot<Halves>::kBytes;
 
     template <class Halves>
-    static OG_DEVICE void raise(const Halves &halves, typename Halves::Number &v,
+    static OG_DEVICE bool raise(const Halves &halves, typename Halves::Number &v,
                                 const SpillSlot<Halves> &u, u32 *table)
+    {
+        raise_by([&](auto y) { halves.multiply(v, y); }, halves, v, u, table);
+        return true;
+    }
+
+  protected:
+    // multiply(y) is v = v * y.
+    template <class Multiply, class Halves>
+    static OG_DEVICE void raise_by(Multiply multiply, const Halves &halves,
+                                   typename Halves::Number &v, const SpillSlot<Halves> &u,
+                                   u32 *table)
     {
         using Row = SpillSlot<Halves>;
 
         // The last row holds v^2 until the last power replaces it.
         const Row square(table, kWindowEntries - 1);
         Row(table, 0).store(v);
-        halves.square(v);
+        multiply([&](unsigned i) { return v[i]; });
         square.store(v);
         Halves::assign(v, Row(table, 0));
         OG_NO_UNROLL
         for (unsigned entry = 1; entry < kWindowEntries; entry++) {
-            halves.multiply(v, square);
+            multiply(square);
             Row(table, entry).store(v);
         }
 
         Halves::assign(v, [&](unsigned i) { return halves.constant(i, Halves::kKey.one); });
-        follow_schedule(halves, v, table);
-        halves.multiply(v, u);
+        follow_schedule(multiply, halves, v, table);
+        multiply(u);
     }
 
   private:
-    template <class Halves>
-    static OG_DEVICE void follow_schedule(const Halves &halves, typename Halves::Number &x,
-                                          u32 *table)
+    template <class Multiply, class Halves>
+    static OG_DEVICE void follow_schedule(Multiply multiply, const Halves &halves,
+                                          const typename Halves::Number &x, u32 *table)
     {
         constexpr unsigned kRows = Halves::kRowsPerThread;
         const auto schedule_word = [&](unsigned row, unsigned index) {
@@ -155,11 +176,26 @@ struct SlidingWindow {
                 squares[row] = mask_of_bit(choice >> 31);
                 entry[row] = choice % kWindowEntries;
             }
-            halves.multiply(x, [&](unsigned share) {
+            multiply([&](unsigned share) {
                 const unsigned row = share % kRows;
                 return select(squares[row], x[share], SpillSlot<Halves>(table, entry[row])(share));
             });
         }
+    }
+};
+
+// The same on a OneKeyEngine, with the key in its matrices meanwhile.
+struct OneKeyWindow : SlidingWindow {
+    template <class Halves>
+    static OG_DEVICE bool raise(Halves &halves, typename Halves::Number &v,
+                                const SpillSlot<Halves> &u, u32 *table)
+    {
+        halves.engine().take_in_prime(halves.batch().tables, halves.key_half(0));
+        sync_block();
+        raise_by([&](auto y) { halves.engine().multiply_keyed(v, y); }, halves, v, u, table);
+        sync_block();
+        halves.restart();
+        return true;
     }
 };
 

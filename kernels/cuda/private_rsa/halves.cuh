@@ -34,6 +34,19 @@ class Halves {
                               (key_half(i) + kKey.prime)[Engine::channel(i)]);
     }
 
+    // Sets the engine up anew, after other work has had its registers or its shared memory. The
+    // whole block calls this.
+    OG_DEVICE void restart()
+    {
+        engine_ = Engine(batch_.tables);
+        set_primes();
+        sync_block();
+    }
+
+    OG_DEVICE const PrivateBatch &batch() const { return batch_; }
+    OG_DEVICE const Stage &word_stage() const { return word_stage_; }
+    OG_DEVICE Engine &engine() { return engine_; }
+
     // False where only spare places would take part in this thread's products.
     OG_DEVICE bool is_needed() const
     {
@@ -50,6 +63,13 @@ class Halves {
         return word_stage_.place(operation(share));
     }
     static OG_DEVICE unsigned half(unsigned share) { return Engine::row(share) / kRowsPerHalf % 2; }
+
+    static OG_DEVICE size_t channel(unsigned share) { return Engine::channel(share); }
+    // Of the shares that hold the same residue, this is true of one.
+    static OG_DEVICE bool leads(unsigned share)
+    {
+        return !Engine::is_repeat(share) && Engine::row(share) % kRowsPerHalf == 0;
+    }
 
     template <class Source>
     static OG_DEVICE void assign(Number &x, Source source)
@@ -195,7 +215,7 @@ class Halves {
 
     OG_DEVICE void post(unsigned share, u32 digit) const
     {
-        if (!Engine::is_repeat() && Engine::row(share) % kRowsPerHalf == 0)
+        if (leads(share))
             place(share).digits[half(share)][Engine::channel(share)] = digit;
     }
 

@@ -4,7 +4,16 @@ namespace og::cuda {
 
 KernelInfo hopper_bulk_kernel(unsigned size_class)
 {
-    return describe_kernel<HopperBulkKernel, kWarpgroupClasses>(size_class);
+    return describe_kernel<HopperBulkKernel, 0, kWarpgroupClasses>(size_class);
+}
+
+KernelInfo one_key_bulk_kernel(unsigned size_class)
+{
+    if (size_class != OneKeyBulkKernel::kSizeClass)
+        return {};
+    KernelInfo info = describe_kernel<OneKeyBulkKernel>();
+    info.needs_one_key = true;
+    return info;
 }
 
 } // namespace og::cuda

@@ -16,16 +16,16 @@ class PrivateKernel {
     static constexpr unsigned kResidentBlocks = kBlocksPerMultiprocessor;
     static constexpr unsigned kOperations = Engine::kRows / (2 * Exponentiation::kRowsPerHalf);
     static constexpr unsigned kTeamOperations = kOperations / Engine::kTeams;
+    static constexpr unsigned kBlocksPerOperation = Exponentiation::kBlocksPerOperation;
 
   private:
-    using Stage = WordStage<kClass, kOperations, kThreads>;
+    using Stage = WordStage<kClass, kOperations, kThreads, kBlocksPerOperation>;
     using BlockHalves = Halves<Engine, Stage, Exponentiation::kRowsPerHalf>;
     using Number = typename BlockHalves::Number;
     using SpillSlot = typename Exponentiation::template SpillSlot<BlockHalves>;
 
     static constexpr KeyLayout kKey = Stage::kKey;
-    static constexpr unsigned kNumberBytes = kThreads * sizeof(Number);
-    static constexpr unsigned kTableBytes = Exponentiation::kTableNumbers * kNumberBytes;
+    static constexpr unsigned kWorkBytes = Exponentiation::template kWorkBytes<BlockHalves>;
     static constexpr unsigned kPlaceBytes = kOperations * sizeof(typename Stage::OperandScratch);
     static constexpr unsigned kBlockStateAt = Engine::kSharedBytes;
     static constexpr unsigned kPlacesAt =
@@ -36,9 +36,8 @@ class PrivateKernel {
 
   public:
     static constexpr unsigned kSharedBytes =
-        (kPlacesAt + (kTableBytes > kPlaceBytes ? kTableBytes : kPlaceBytes) + 15) / 16 * 16;
-    static constexpr unsigned kStashBytes =
-        Exponentiation::kSpillSlotsInStash ? 2 * kNumberBytes : 0;
+        (kPlacesAt + (kWorkBytes > kPlaceBytes ? kWorkBytes : kPlaceBytes) + 15) / 16 * 16;
+    static constexpr unsigned kStashBytes = Exponentiation::template kStashBytes<BlockHalves>;
 
     static OG_DEVICE void run(const PrivateBatch &batch)
     {
@@ -60,8 +59,11 @@ class PrivateKernel {
         SpillSlot u(batch.stash, 2 * block_index() + 1);
         blind(halves, x, u, spare);
         sync_block();
-        if (halves.is_needed())
-            Exponentiation::raise(halves, x, u, reinterpret_cast<u32 *>(places));
+        if (halves.is_needed() &&
+            !Exponentiation::raise(halves, x, u, reinterpret_cast<u32 *>(places))) {
+            Stage::template wipe<kSharedBytes>();
+            return;
+        }
         halves.multiply_by_constant(x, kKey.coefficient);
         sync_block();
 

@@ -4,7 +4,7 @@ namespace og::cuda {
 
 KernelInfo quick_kernel(unsigned size_class)
 {
-    return describe_kernel<QuickKernel, kPrivateClasses>(size_class);
+    return describe_kernel<QuickKernel, 0, kPrivateClasses>(size_class);
 }
 
 } // namespace og::cuda

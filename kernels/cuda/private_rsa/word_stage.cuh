@@ -47,7 +47,7 @@ class ColumnCarrier {
     u64 carry_ = 0;
 };
 
-template <unsigned kClass, unsigned kOperations, unsigned kThreads>
+template <unsigned kClass, unsigned kOperations, unsigned kThreads, unsigned kBlocksPerOperation>
 class WordStage {
   public:
     static constexpr SizeClass kSize = kSizeClasses[kClass];
@@ -192,6 +192,14 @@ class WordStage {
         sync_block();
     }
 
+    template <unsigned kSharedBytes>
+    static OG_DEVICE void wipe()
+    {
+        sync_block();
+        for (unsigned i = thread_index(); i < kSharedBytes / sizeof(Words4); i += kThreads)
+            reinterpret_cast<Words4 *>(shared_memory())[i] = {};
+    }
+
     // Writes the results, wipes all shared memory, and only then tells the host.
     template <unsigned kSharedBytes>
     OG_DEVICE void release() const
@@ -207,9 +215,7 @@ class WordStage {
         const bool reports = mine < kOperations && is_real(mine);
         const bool failed = reports && block_state_.failed[mine] != 0;
 
-        sync_block();
-        for (unsigned i = thread_index(); i < kSharedBytes / sizeof(Words4); i += kThreads)
-            reinterpret_cast<Words4 *>(shared_memory())[i] = {};
+        wipe<kSharedBytes>();
         if (reports) {
             fence_host();
             batch_.verdicts[position(mine)] = failed ? OG_VERDICT_CHECK_FAILED : OG_VERDICT_GOOD;
@@ -229,7 +235,7 @@ class WordStage {
 
     OG_DEVICE unsigned position(unsigned operation) const
     {
-        return block_index() * batch_.block_operations + operation;
+        return block_index() / kBlocksPerOperation * batch_.block_operations + operation;
     }
 
     OG_DEVICE unsigned source(unsigned operation) const

@@ -74,6 +74,13 @@ OG_DEVICE void sync_block()
     __syncthreads();
 }
 
+// A barrier for the block's first kThreads threads. Each warp may come to it from its own code.
+template <unsigned kThreads>
+OG_DEVICE void sync_first()
+{
+    asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+}
+
 OG_DEVICE void sync_warp()
 {
     __syncwarp();
@@ -117,6 +124,17 @@ OG_DEVICE Words4 load_afresh(const Words4 *quad)
                  : "l"(__cvta_generic_to_global(quad))
                  : "memory");
     return value;
+}
+
+// Adds one, and returns what was there. A later turn sees what was written before an earlier one.
+OG_DEVICE u32 take_turn(u32 *counter)
+{
+    u32 before;
+    asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;"
+                 : "=r"(before)
+                 : "l"(__cvta_generic_to_global(counter))
+                 : "memory");
+    return before;
 }
 
 // Tells the compiler that no store to shared memory changes what this points to.
@@ -179,6 +197,17 @@ OG_DEVICE u64 multiply_add(u32 a, u32 b, u64 c)
     return sum;
 }
 
+// Like multiply_add, where a and b are signed.
+OG_DEVICE u64 signed_multiply_add(u32 a, u32 b, u64 c)
+{
+    u64 sum;
+    asm("{ .reg .u32 low, high; mov.b64 {low, high}, %3; mad.lo.cc.s32 low, %1, %2, low;"
+        "madc.hi.s32 high, %1, %2, high; mov.b64 %0, {low, high}; }"
+        : "=l"(sum)
+        : "r"(a), "r"(b), "l"(c));
+    return sum;
+}
+
 #else
 
 unsigned thread_index();
@@ -186,12 +215,32 @@ unsigned block_index();
 unsigned multiprocessor_index();
 u8 *shared_memory();
 void sync_block();
+void sync_first(unsigned threads);
 void sync_warp();
 void fence_host();
 u32 shuffle(u32 value, unsigned source_lane);
 u32 ballot(bool vote);
 void atomic_or(u32 *word, u32 bits);
-u32 permute_bytes(u32 low, u32 high, u32 selector);
+
+inline u32 permute_bytes(u32 low, u32 high, u32 selector)
+{
+    const u64 bytes = static_cast<u64>(high) << 32 | low;
+    u32 result = 0;
+    for (unsigned i = 0; i < 4; i++)
+        result |= static_cast<u32>(bytes >> (8 * (selector >> (4 * i) & 7)) & 0xff) << (8 * i);
+    return result;
+}
+
+inline u32 take_turn(u32 *counter)
+{
+    return (*counter)++;
+}
+
+template <unsigned kThreads>
+void sync_first()
+{
+    sync_first(kThreads);
+}
 
 inline u32 compare_and_swap(u32 *word, u32 expected, u32 desired)
 {
@@ -234,11 +283,39 @@ inline u64 multiply_add(u32 a, u32 b, u64 c)
     return static_cast<u64>(a) * b + c;
 }
 
+inline u64 signed_multiply_add(u32 a, u32 b, u64 c)
+{
+    return static_cast<u64>(std::int64_t{static_cast<std::int32_t>(a)} *
+                            static_cast<std::int32_t>(b)) +
+           c;
+}
+
 #endif
 
 OG_DEVICE u32 swap_bytes(u32 word)
 {
     return permute_bytes(word, 0, 0x0123);
+}
+
+OG_DEVICE Words4 joined(const Words2 &first, const Words2 &second)
+{
+    return {{first.word[0], first.word[1], second.word[0], second.word[1]}};
+}
+
+// Byte i of word j becomes byte j of word i.
+OG_DEVICE Words4 transposed(const Words4 &words)
+{
+    u32 pairs[4];
+    Words4 result;
+    OG_UNROLL
+    for (unsigned i = 0; i < 4; i++)
+        pairs[i] =
+            permute_bytes(words.word[i & 2], words.word[i | 1], i % 2 == 0 ? 0x5140 : 0x7362);
+    OG_UNROLL
+    for (unsigned i = 0; i < 4; i++)
+        result.word[i] =
+            permute_bytes(pairs[i / 2], pairs[2 + i / 2], i % 2 == 0 ? 0x5410 : 0x7632);
+    return result;
 }
 
 // The constant-time vocabulary: a mask is 0 or all ones.

@@ -48,6 +48,29 @@ OG_DEVICE Words2 load_transposed(const Words4 *rows)
     return b;
 }
 
+// Gives each lane its own word from each of kRows rows of 32 words in shared memory.
+template <unsigned kRows>
+OG_DEVICE void load_rows(u32 *words, const u32 *rows)
+{
+    const unsigned lane = thread_index() % kWarp;
+    const auto address = static_cast<u32>(__cvta_generic_to_shared(rows + 4 * lane));
+    if constexpr (kRows >= 4) {
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                     : "r"(address)
+                     : "memory");
+        load_rows<kRows - 4>(words + 4, rows + 4 * kWarp);
+    } else if constexpr (kRows >= 2) {
+        asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+                     : "=r"(words[0]), "=r"(words[1])
+                     : "r"(address)
+                     : "memory");
+        load_rows<kRows - 2>(words + 2, rows + 2 * kWarp);
+    } else if constexpr (kRows == 1) {
+        words[0] = rows[lane];
+    }
+}
+
 // The rest needs sm_90a.
 
 // Dynamic shared memory follows the KiB that the system reserves. As a constant this makes every
@@ -110,15 +133,15 @@ OG_DEVICE void pin(u32 &word)
         OG_WGMMA_AS(columns, inputs, "=r", "0")
 // clang-format on
 
-// Starts a product for each of four warps, with B at `b_offset` in shared memory. Each group of 8
-// columns has four words of `sums`.
+// Starts a product for each of four warps, with B at b_base + b_offset in shared memory. Each group
+// of 8 columns has four words of `sums`.
 template <unsigned kColumns, bool kAccumulate>
-OG_DEVICE void warpgroup_mma(u32 *sums, const Words4 &a, unsigned b_offset)
+OG_DEVICE void warpgroup_mma(u32 *sums, const Words4 &a, unsigned b_base, unsigned b_offset)
 {
     static_assert(kColumns % 16 == 0 && kColumns <= 80);
     // Three fields in units of 16 bytes: the start, the next tile in k, and the next 8 columns.
-    const u64 descriptor =
-        u64{2 * kTileBytes / 16} << 32 | kTileBytes / 16 << 16 | (kSharedStart + b_offset) / 16;
+    const u64 descriptor = u64{2 * kTileBytes / 16} << 32 |
+                           (b_base / 16 + (kTileBytes / 16 << 16 | (kSharedStart + b_offset) / 16));
 
     OG_WGMMA(16, "{%8, %9, %10, %11}, %12");
     OG_WGMMA(32, "{%16, %17, %18, %19}, %20");
@@ -135,6 +158,13 @@ Words2 load_transposed(const Words4 *rows);
 void warpgroup_mma(u32 *sums, const Words4 &a, unsigned b_offset, unsigned columns,
                    bool accumulate);
 
+template <unsigned kRows>
+void load_rows(u32 *words, const u32 *rows)
+{
+    for (size_t i = 0; i < kRows; i++)
+        words[i] = rows[i * kWarp + thread_index() % kWarp];
+}
+
 inline void publish_to_tensor_cores() {}
 inline void warpgroup_begin() {}
 inline void warpgroup_commit() {}
@@ -146,9 +176,9 @@ void warpgroup_wait()
 }
 
 template <unsigned kColumns, bool kAccumulate>
-void warpgroup_mma(u32 *sums, const Words4 &a, unsigned b_offset)
+void warpgroup_mma(u32 *sums, const Words4 &a, unsigned b_base, unsigned b_offset)
 {
-    warpgroup_mma(sums, a, b_offset, kColumns, kAccumulate);
+    warpgroup_mma(sums, a, b_base + b_offset, kColumns, kAccumulate);
 }
 
 #endif

@@ -97,12 +97,13 @@ std::vector<u32> base_cofactors(const Base &base, PrimeField field)
     return cofactors;
 }
 
-RnsBasis::RnsBasis(SizeClass size_class) : size(size_class), radix_words{1}
+RnsBasis::RnsBasis(SizeClass size_class) : size(size_class), radix_words{1}, b_words{1}
 {
     for (size_t i = 0; i < size.channels; i++) {
         a.emplace_back(all_moduli()[2 * i]);
         b.emplace_back(all_moduli()[2 * i + 1]);
         radix_words = multiplied(radix_words, {a[i].modulus()});
+        b_words = multiplied(b_words, {b[i].modulus()});
     }
     for (size_t i = 0; i < size.channels; i++) {
         a_cofactors.push_back(base_cofactors(a, a[i])[i]);

@@ -28,6 +28,11 @@ class PrimeField {
     u32 modulus_;
 };
 
+inline u32 rounded_quotient(u64 dividend, u32 divisor)
+{
+    return static_cast<u32>((dividend + divisor / 2) / divisor);
+}
+
 using Base = std::vector<PrimeField>;
 
 // The product of a base's moduli, in `field`.
@@ -42,6 +47,7 @@ struct RnsBasis {
     Base a, b;
     std::vector<u32> a_cofactors, b_cofactors; // MA / a mod a, and MB / b mod b
     std::vector<u32> radix_words;              // MA
+    std::vector<u32> b_words;                  // MB
     std::vector<u32> radix_cubed_words;        // MA^3
     std::vector<u32> cofactor_words;           // as in Tables
 };

@@ -78,7 +78,7 @@ struct PartialSums {
 const char *broken_by_extension(const std::vector<MatrixRow> &rows, const Base &base,
                                 EngineKind engine)
 {
-    const double divisor = engine == EngineKind::warpgroup_words ? 65536 : kRadix;
+    const double divisor = engine == EngineKind::words ? 65536 : kRadix;
     for (size_t i = 0; i < rows.size(); i++) {
         const double m = base[i].modulus();
         PartialSums sums(rows[i], engine);
@@ -108,16 +108,17 @@ double split_alpha_error(const Base &b)
     return channels * (65536.0 + 255 * 255 + largest_high_half / 2) / kModulusFloor;
 }
 
-// A fraction f stands for some integer over b, so its own rounding error can be recovered.
-double warpgroup_alpha_error(const Base &b, const MatrixRow &fractions, EngineKind engine)
+// A weight that was rounded up to a whole one and wrapped round would show here too.
+double warpgroup_alpha_error(const Base &b, const Extensions &extensions, EngineKind engine)
 {
+    const MatrixRow &fractions = extensions.alpha;
     const PartialSums sums(fractions, engine);
     if (std::max(sums.low, sums.middle + 2 * 65536) >= kRadix ||
         sums.total() / kRadix + 1 >= kInputLimit)
         return 1;
     const LargestSums error(b.size(), engine, [&](size_t j, size_t k) {
-        const auto excess = static_cast<std::int32_t>(fractions[j][k] * b[j].modulus());
-        return std::abs(static_cast<double>(excess)) / b[j].modulus() / kRadix;
+        const double exact = static_cast<double>(extensions.digits[j][k]) / b[j].modulus();
+        return std::abs(fractions[j][k] / kRadix - exact);
     });
     return error.total() + 1.0 / 65536;
 }
@@ -130,6 +131,51 @@ double bits_of(const Base &base)
     return bits;
 }
 
+// How many bits the smaller base has beyond the prime's.
+double spare_bits(const RnsBasis &basis)
+{
+    return std::min(bits_of(basis.a), bits_of(basis.b)) - 32.0 * basis.size.prime_words;
+}
+
+// The keyed engine's residues are signed, and its digits are their products plus 2^31 * m, reduced.
+constexpr double kKeyedLimit = 1.02;
+constexpr double kKeyedDigitLimit = 1.875;
+
+static_assert(fits_in_word(2 * kKeyedLimit),
+              "a residue fits a signed word, and the bias covers it");
+static_assert(reduced(kKeyedLimit * kKeyedLimit) + 0.5 <= kKeyedDigitLimit);
+static_assert(reduced(kLimitInA) - 1 <= kKeyedLimit, "a residue as it enters");
+static_assert(reduced(kKeyedLimit + 1) <= 2, "a residue as it leaves, before it is trimmed");
+static_assert(reduced(reduced(1 + 1.0 / kModulusFloor)) <= 2, "an entry, before it is trimmed");
+
+// The largest entry below m, byte by byte.
+u32 worst_entry(u32 m)
+{
+    return m | 0xffffff;
+}
+
+const char *broken_by_keyed_row(std::vector<u32> row, u32 m, size_t secret_inputs)
+{
+    if (m != 0)
+        std::fill_n(row.begin(), secret_inputs, worst_entry(m));
+    double bytes[4] = {};
+    for (const u32 entry : row)
+        for (size_t i = 0; i < 4; i++)
+            bytes[i] += entry >> 8 * i & 0xff;
+
+    // A lane multiplies them by two bytes of each digit. Each fold adds less than m + 2^16.
+    const double low = 255 * (bytes[0] + 256 * (bytes[0] + bytes[1]));
+    const double middle = 255 * (bytes[1] + bytes[2] + 256 * (bytes[2] + bytes[3])) + 32768;
+    if (std::max(low, middle + m + 65536) >= kRadix)
+        return "the keyed engine's partial sums overflow";
+    const double part = m + 65536 + 255 * bytes[3];
+    const double alpha = kKeyedDigitLimit * static_cast<double>(row.size()) + 1;
+    const double low_part = part + alpha * 65536;
+    if (m != 0 && (low_part >= kRadix || part + (alpha * m + low_part) / 65536 > kKeyedLimit * m))
+        return "the keyed engine's residue is too large";
+    return nullptr;
+}
+
 } // namespace
 
 const char *broken_bound(const RnsBasis &basis, EngineKind engine, const Extensions &extensions)
@@ -140,18 +186,56 @@ const char *broken_bound(const RnsBasis &basis, EngineKind engine, const Extensi
     // Numbers stay below growth * N provided that a product of two, over MA, is at most N. Then a
     // number over MA or MB is at most 1 / growth, which the rounding of alpha must also absorb.
     const double growth = kLimitInA * basis.size.channels + 1;
-    if (std::min(bits_of(basis.a), bits_of(basis.b)) <
-        32.0 * basis.size.prime_words + 2 * std::log2(growth))
+    if (spare_bits(basis) < 2 * std::log2(growth))
         return "a base is too small for the prime";
 
     const double error = engine == EngineKind::split
                              ? split_alpha_error(basis.b)
-                             : warpgroup_alpha_error(basis.b, extensions.alpha, engine);
+                             : warpgroup_alpha_error(basis.b, extensions, engine);
     if (error + 1 / growth >= 0.5)
         return "alpha may be rounded wrongly";
 
     const char *broken = broken_by_extension(extensions.to_b, basis.b, engine);
     return broken != nullptr ? broken : broken_by_extension(extensions.to_a, basis.a, engine);
+}
+
+const char *broken_keyed_bound(const RnsBasis &basis, const KeyedShape &shape,
+                               const KeyedTables &tables)
+{
+    // The multiples of N come to less than kKeyedDigitLimit / 2 of growth * N. So numbers stay
+    // below growth * N if that is at most a sixteenth of either base, and then x * y / M is at most
+    // 1 / 256.
+    static_assert(kKeyedDigitLimit / 2 + 1.0 / 16 <= 1);
+    const double growth = 2.0 * basis.size.channels * kModulusCeiling;
+    if (spare_bits(basis) < std::log2(16 * growth))
+        return "a base is too small for the keyed engine";
+
+    // Per digit: its low half is ignored, and its weight is rounded.
+    const double error_each = 65536.0 / kModulusFloor + 65536 / 2.0 / kRadix;
+    if (2.0 * basis.size.channels * error_each + 1.0 / 256 >= 0.5)
+        return "the keyed engine's alpha may be rounded wrongly";
+
+    for (size_t i = 0; i < tables.slots.size(); i++)
+        if (const char *broken = broken_by_keyed_row(tables.rows[i], tables.slots[i].modulus,
+                                                     shape.first_input_of_b()))
+            return broken;
+    return nullptr;
+}
+
+const char *broken_one_key_bound(const RnsBasis &basis)
+{
+    // Each byte of each input stands for a multiple of MA / a that is below MA.
+    const double bytes = 4.0 * 255 * basis.size.channels;
+    if (spare_bits(basis) < 2 * std::log2(bytes + 1))
+        return "a base is too small for the one-key engine";
+
+    const u32 entry = worst_entry(kModulusCeiling);
+    const double middle = bytes * (entry >> 16) + 65536;
+    static_assert(reduced(kLimitInB * kLimitInB) + 65536.0 / kModulusFloor <= kLimitInB + 1,
+                  "the result in B, before it is trimmed");
+    if (std::max(bytes * (entry & 0xffff), middle) >= kRadix)
+        return "the one-key engine's partial sums overflow";
+    return nullptr;
 }
 
 } // namespace og::cuda

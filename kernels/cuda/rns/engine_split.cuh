@@ -17,7 +17,7 @@ class SplitEngine {
     static constexpr unsigned kSteps = SplitShape(kSize).steps;
     static constexpr unsigned kExchangeRows = 16 * kSteps; // for each tile
     // Larger matrices do not fit in registers, and stream through the cache for each product.
-    static constexpr bool kResident = kChannels <= 68;
+    static constexpr bool kResident = kChannels <= 69;
 
   public:
     static constexpr EngineKind kKind = EngineKind::split;
@@ -42,11 +42,11 @@ class SplitEngine {
     }
 
     // Threads past the last channel repeat it, and the matrices ignore what they write.
-    static OG_DEVICE unsigned channel(unsigned /*share*/)
+    static OG_DEVICE unsigned channel(unsigned share)
     {
-        return is_repeat() ? kChannels - 1 : thread_index() / 4;
+        return is_repeat(share) ? kChannels - 1 : thread_index() / 4;
     }
-    static OG_DEVICE bool is_repeat() { return thread_index() / 4 >= kChannels; }
+    static OG_DEVICE bool is_repeat(unsigned /*share*/) { return thread_index() / 4 >= kChannels; }
     static OG_DEVICE unsigned row(unsigned share) { return 4 * share + thread_index() % 4; }
     OG_DEVICE Residue moduli(unsigned /*share*/) const { return channel_.moduli(); }
 

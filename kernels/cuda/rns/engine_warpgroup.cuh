@@ -35,6 +35,26 @@ struct WarpgroupShape {
     constexpr unsigned bytes() const { return offset(1, 0, steps); }
 };
 
+// The sums are alpha in units of 2^-32; what they hold below 2^-16 is dropped. Words have no upper
+// sums, and their weights no low half.
+template <EngineKind kForm>
+OG_DEVICE u32 rounded_alpha(const ByteSums &lower, const ByteSums &upper)
+{
+    const u32 middle = lower.high() + (1U << 15);
+    if constexpr (kForm == EngineKind::words)
+        return middle >> 16;
+    return upper.high() + ((middle + upper.low() + (lower.low() >> 16)) >> 16);
+}
+
+// One output of an extension, reduced.
+template <EngineKind kForm>
+OG_DEVICE u32 reduced_sums(const ByteSums &lower, const ByteSums &upper, u32 m)
+{
+    if constexpr (kForm == EngineKind::words)
+        return fold(lower.low(), lower.high(), m);
+    return HalfSums<kNarrowSumChannels>{lower, upper}.reduced(m);
+}
+
 // The quads go through the tensor cores kChunk at a time. With kOverlap the next chunk is started
 // before this one's sums are reduced, at the cost of a second set of registers.
 template <unsigned kClass, EngineKind kForm, unsigned kWarpgroups, unsigned kChunk, bool kOverlap>
@@ -42,7 +62,7 @@ class WarpgroupEngine {
     static constexpr SizeClass kSize = kSizeClasses[kClass];
     static constexpr unsigned kQuads = WarpgroupShape(kSize, kForm).quads;
     static constexpr unsigned kSteps = WarpgroupShape(kSize, kForm).steps;
-    static constexpr bool kWords = kForm == EngineKind::warpgroup_words;
+    static constexpr bool kWords = kForm == EngineKind::words;
 
     static_assert(kSize.channels % 4 == 0 && kSize.channels <= kNarrowSumChannels);
 
@@ -73,7 +93,7 @@ class WarpgroupEngine {
     {
         return share / kRowsPerThread * 4 + thread_index() % 4;
     }
-    static OG_DEVICE bool is_repeat() { return false; }
+    static OG_DEVICE bool is_repeat(unsigned /*share*/) { return false; }
     static OG_DEVICE unsigned row(unsigned share)
     {
         return thread_index() / 4 * kRowsPerThread + share % kRowsPerThread;
@@ -90,37 +110,59 @@ class WarpgroupEngine {
     template <class Factor>
     OG_DEVICE void multiply(Residue (&x)[kShare], Factor y) const
     {
-        u32 inputs[4 * kSteps] = {};
-        Words4 packed[kSteps];
+        Inputs inputs = {};
 
         OG_UNROLL
         for (unsigned i = 0; i < kShare; i++) {
             const u32 a = moduli(i).a;
             inputs[i] = scale(reduce_product(x[i].a, y(i).a, a), quotient_factor_[i], a);
         }
-        pack<0>(packed, inputs);
-
-        extend<0>(packed, [&](unsigned i, u32 quotient) {
+        extend<0>(inputs, 0, [&](unsigned i, const ByteSums &lower, const ByteSums &upper) {
             const u32 b = moduli(i).b;
-            const u64 in_b = multiply_add(quotient, prime_[i], product(x[i].b, y(i).b));
-            inputs[i] = x[i].b = trim(reduce(in_b, b), b);
+            const u32 quotient = reduced_sums<kForm>(lower, upper, b);
+            x[i].b = trim(reduce(multiply_add(quotient, prime_[i], product(x[i].b, y(i).b)), b), b);
         });
-        pack<0>(packed, inputs);
+        extend_to_a(x);
+    }
 
+  protected:
+    using Inputs = u32[4 * kSteps];
+
+    // Calls consume(share, lower, upper) with each share's sums. The matrices start at `base`.
+    template <unsigned kToA, class Consumer>
+    OG_DEVICE void extend(const Inputs &inputs, unsigned base, Consumer consume) const
+    {
+        Words4 packed[kSteps];
+        pack<0>(packed, inputs);
+        extend<kToA>(packed, base, consume);
+    }
+
+    OG_DEVICE void extend_to_a(Residue (&x)[kShare]) const
+    {
+        Inputs inputs = {};
+        Words4 packed[kSteps];
         u32 fractions[8];
-        start<1, kQuads, 1>(fractions, packed);
+
+        OG_UNROLL
+        for (unsigned i = 0; i < kShare; i++)
+            inputs[i] = x[i].b;
+        pack<0>(packed, inputs);
+        start<1, kQuads, 1>(fractions, packed, 0);
         warpgroup_wait<0>();
         OG_UNROLL
         for (unsigned row = 0; row < kRowsPerThread; row++)
-            inputs[kShare + row] = rounded_alpha(fractions, row);
+            inputs[kShare + row] =
+                rounded_alpha<kForm>(collect(fractions, row), collect(fractions, 1));
         pack<kSteps - 1>(packed, inputs);
 
-        extend<1>(packed, [&](unsigned i, u32 residue) { x[i].a = residue; });
+        extend<1>(packed, 0, [&](unsigned i, const ByteSums &lower, const ByteSums &upper) {
+            x[i].a = reduced_sums<kForm>(lower, upper, moduli(i).a);
+        });
     }
 
   private:
     template <unsigned kFirstStep>
-    static OG_DEVICE void pack(Words4 (&packed)[kSteps], const u32 (&inputs)[4 * kSteps])
+    static OG_DEVICE void pack(Words4 (&packed)[kSteps], const Inputs &inputs)
     {
         OG_UNROLL
         for (unsigned i = 4 * kFirstStep; i < 4 * kSteps; i++) {
@@ -133,14 +175,15 @@ class WarpgroupEngine {
     }
 
     template <unsigned kToA, unsigned kFirst, unsigned kCount>
-    static OG_DEVICE void start(u32 *sums, const Words4 (&packed)[kSteps])
+    static OG_DEVICE void start(u32 *sums, const Words4 (&packed)[kSteps], unsigned base)
     {
         constexpr WarpgroupShape shape(kSize, kForm);
         warpgroup_begin();
-        warpgroup_mma<16 * kCount, false>(sums, packed[0], shape.offset(kToA, kFirst, 0));
+        warpgroup_mma<16 * kCount, false>(sums, packed[0], base, shape.offset(kToA, kFirst, 0));
         OG_UNROLL
         for (unsigned step = 1; step < kSteps; step++)
-            warpgroup_mma<16 * kCount, true>(sums, packed[step], shape.offset(kToA, kFirst, step));
+            warpgroup_mma<16 * kCount, true>(sums, packed[step], base,
+                                             shape.offset(kToA, kFirst, step));
         warpgroup_commit();
     }
 
@@ -157,55 +200,41 @@ class WarpgroupEngine {
         return row;
     }
 
-    // The sums are alpha in units of 2^-32; what they hold below 2^-16 is dropped.
-    static OG_DEVICE u32 rounded_alpha(u32 *sums, unsigned row)
-    {
-        const u32 middle = collect(sums, row).high() + (1U << 15);
-        if constexpr (kWords)
-            return (middle + (collect(sums, row).low() >> 16)) >> 16;
-        const ByteSums upper = collect(sums, 1);
-        return upper.high() + ((middle + upper.low() + (collect(sums, 0).low() >> 16)) >> 16);
-    }
-
     template <unsigned kFirst>
     static constexpr unsigned kChunkAt = kQuads - kFirst < kChunk ? kQuads - kFirst : kChunk;
 
     // `sums` is the chunk at kFirst, already started.
     template <unsigned kToA, unsigned kFirst, class Consumer>
-    OG_DEVICE void finish(u32 *sums, const Words4 (&packed)[kSteps], Consumer consume) const
+    OG_DEVICE void finish(u32 *sums, const Words4 (&packed)[kSteps], unsigned base,
+                          Consumer consume) const
     {
         constexpr unsigned kNext = kFirst + kChunkAt<kFirst>;
         constexpr bool kStartEarly = kOverlap && kNext < kQuads;
         [[maybe_unused]] u32 next[8 * kChunk];
 
         if constexpr (kStartEarly)
-            start<kToA, kNext, kChunkAt<kNext>>(next, packed);
+            start<kToA, kNext, kChunkAt<kNext>>(next, packed, base);
         warpgroup_wait<kStartEarly ? 1 : 0>();
         OG_UNROLL
         for (unsigned i = 0; i < kChunkAt<kFirst> * kRowsPerThread; i++) {
-            const unsigned share = kFirst * kRowsPerThread + i;
-            const u32 m = kToA != 0 ? moduli(share).a : moduli(share).b;
             u32 *quad = sums + size_t{i / kRowsPerThread} * 8;
-            const ByteSums row = collect(quad, i % kRowsPerThread);
-            if constexpr (kWords)
-                consume(share, fold(row.low(), row.high(), m));
-            else
-                consume(share, HalfSums<kSize.channels>{row, collect(quad, 1)}.reduced(m));
+            const ByteSums lower = collect(quad, i % kRowsPerThread);
+            consume(kFirst * kRowsPerThread + i, lower, kWords ? ByteSums{} : collect(quad, 1));
         }
 
         if constexpr (kNext < kQuads) {
             if constexpr (!kStartEarly)
-                start<kToA, kNext, kChunkAt<kNext>>(next, packed);
-            finish<kToA, kNext>(next, packed, consume);
+                start<kToA, kNext, kChunkAt<kNext>>(next, packed, base);
+            finish<kToA, kNext>(next, packed, base, consume);
         }
     }
 
     template <unsigned kToA, class Consumer>
-    OG_DEVICE void extend(const Words4 (&packed)[kSteps], Consumer consume) const
+    OG_DEVICE void extend(const Words4 (&packed)[kSteps], unsigned base, Consumer consume) const
     {
         u32 sums[8 * kChunk];
-        start<kToA, 0, kChunkAt<0>>(sums, packed);
-        finish<kToA, 0>(sums, packed, consume);
+        start<kToA, 0, kChunkAt<0>>(sums, packed, base);
+        finish<kToA, 0>(sums, packed, base, consume);
     }
 
     Residue moduli_[kQuads];

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/common/constant_time.h"
+#include "kernels/cuda/rns/keyed_layout.cuh"
 
 namespace og::cuda {
 namespace {
@@ -122,6 +123,26 @@ void fill_schedule(u32 *schedule, const KeyLayout &layout, const u32 *exponent, 
     }
 }
 
+// (sum + multiple * prime) / a mod a, where the division is exact and so can go from the lowest
+// word up. `sum` has at least one word more than the prime.
+u32 exact_quotient(PrimeField a, const std::vector<u32> &sum, u32 multiple, const u32 *prime,
+                   size_t prime_words)
+{
+    const u32 inverse = 0U - (a.modulus() + 2); // mod R
+    u32 quotient[OG_KEY_WORDS];                 // the largest MB has 229 words
+    u64 carry = 0;
+    u64 owed = 0;
+
+    for (size_t i = 0; i < sum.size(); i++, carry >>= 32) {
+        carry += u64{i < prime_words ? prime[i] : 0} * multiple + sum[i];
+        quotient[i] = static_cast<u32>(carry - owed) * inverse;
+        owed = (owed + u64{quotient[i]} * a.modulus()) >> 32;
+    }
+    const u32 residue = SecretField(a).residue(quotient, sum.size());
+    explicit_bzero(quotient, sizeof(quotient));
+    return residue;
+}
+
 void fill_public_part(u32 *image, const KeyLayout &layout, const og_rsa_words &key)
 {
     image[layout.e] = static_cast<u32>(key.e);
@@ -169,6 +190,28 @@ bool private_key_fill(const RnsBasis &basis, const og_rsa_words &key, u32 *image
         fill_schedule(out + layout.schedule, layout, out + layout.exponent, 32 * words);
     }
     return unusable == 0;
+}
+
+void keyed_seeds_fill(const RnsBasis &basis, const og_rsa_words &key, u32 *seeds)
+{
+    const SeedLayout layout(basis.size);
+
+    std::fill_n(seeds, 2 * layout.half_words, 0);
+    for (size_t side = 0; side < 2; side++) {
+        const u32 *prime = key.halves[side].prime;
+        u32 *out = seeds + side * layout.half_words;
+
+        fill_number(out + layout.prime, basis, prime);
+        for (size_t i = 0; i < basis.a.size(); i++) {
+            const PrimeField a = basis.a[i];
+            const SecretField field(a);
+            const u32 multiple = field.times(field.inverse(out[layout.prime + i]),
+                                             a.negative(base_product(basis.b, a)));
+            out[layout.multiples + i] = multiple;
+            out[layout.diagonal + i] =
+                exact_quotient(a, basis.b_words, multiple, prime, basis.size.prime_words);
+        }
+    }
 }
 
 } // namespace og::cuda

@@ -14,6 +14,10 @@ unsigned private_class(const og_rsa_words &key);
 // by a modulus of base A. Time and addresses depend on the size class and on n, and nothing else.
 bool private_key_fill(const RnsBasis &basis, const og_rsa_words &key, u32 *image);
 
+// Fills SeedLayout(basis.size).half_words words for each prime, which are secret. Time and
+// addresses depend on the size class alone.
+void keyed_seeds_fill(const RnsBasis &basis, const og_rsa_words &key, u32 *seeds);
+
 } // namespace og::cuda
 
 #endif

@@ -14,20 +14,23 @@ struct SizeClass {
 };
 
 constexpr SizeClass kSizeClasses[] = {
-    {16, 20}, {32, 36}, {48, 52}, {64, 68}, {96, 104}, {128, 136}, {224, 240},
+    {16, 20}, {32, 36}, {48, 52}, {64, 68}, {96, 104}, {128, 136}, {224, 240}, {64, 69},
 };
-constexpr unsigned kPrivateClasses = sizeof(kSizeClasses) / sizeof(kSizeClasses[0]);
+// No key is sorted into the last entry. It is class 3 with room for the keyed engine's numbers.
+constexpr unsigned kPrivateClasses = sizeof(kSizeClasses) / sizeof(kSizeClasses[0]) - 1;
+constexpr unsigned kRoomyClass = kPrivateClasses;
 
+// The forms of the public matrices. The last two serve the warpgroup and the quad engine alike.
 enum class EngineKind {
     split,
-    warpgroup_halves,
-    warpgroup_words,
+    halves,
+    words,
 };
 
 // Residues enter the tensor cores whole, or as two halves that share the matrix entries.
 OG_HOST_DEVICE constexpr unsigned input_bytes(EngineKind engine)
 {
-    return engine == EngineKind::warpgroup_words ? 4 : 2;
+    return engine == EngineKind::words ? 4 : 2;
 }
 
 // Every channel modulus is a prime of the form k * 2^16 - 1 in this range.
@@ -35,7 +38,7 @@ constexpr u32 kModulusFloor = 1U << 30;
 constexpr u32 kModulusCeiling = 23170U << 16; // 2^30.5
 
 // Up to here the partial sums of a base extension can be paired in 32 bits.
-constexpr unsigned kNarrowSumChannels = 68;
+constexpr unsigned kNarrowSumChannels = 69;
 
 // A sliding window of this many bits uses a table of the odd powers below 2^kWindowBits.
 constexpr unsigned kWindowBits = 3;
@@ -91,13 +94,20 @@ struct Channel {
     u32 b_scale;                    // R times the factor that the engine's residues in B carry
     u32 product_factor;             // split engine: R^2 * (MB / b) / MA mod b
     u32 wrap;                       // split engine: -R * MB mod a
+    u32 entry_shift;                // one-key engine: R^3 / 2^16 mod b
 };
+
+struct Fragment;
+struct KeyedSlot;
 
 struct Tables {
     const Channel *channels;
     // Row i: the low prime_words + 1 words of MA / a_i, then 2^62 / a_i. A last row holds -MA.
     const u32 *cofactor_words;
     const Words4 *matrices; // in the engine's own order
+    // For the keyed engine only.
+    const KeyedSlot *keyed_slots;
+    const Fragment *keyed_matrix;
 };
 
 struct PrivateBatch {
@@ -109,7 +119,7 @@ struct PrivateBatch {
     u32 *output;
     u8 *verdicts;
 
-    u32 *stash; // device memory for one number per half
+    u32 *stash; // device memory for numbers set aside, which is zero between launches
     unsigned count;
     unsigned block_operations; // how many each block takes; fewer than it could finish sooner
     u64 blinding_bits;         // the union of e - 1 over the batch's keys

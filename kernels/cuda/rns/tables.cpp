@@ -17,12 +17,7 @@ Weights byte_weights(PrimeField field, u32 weight)
 // What an engine divides an extension's sum by as it reduces it.
 u32 sum_divisor(PrimeField field, EngineKind engine)
 {
-    return engine == EngineKind::warpgroup_words ? 1U << 16 : field.radix();
-}
-
-u32 rounded_quotient(u64 dividend, u32 divisor)
-{
-    return static_cast<u32>((dividend + divisor / 2) / divisor);
+    return engine == EngineKind::words ? 1U << 16 : field.radix();
 }
 
 // The split engine keeps x / (MB / b), which is its own digit for the exact extension. The
@@ -50,6 +45,7 @@ Channel channel_constants(const RnsBasis &basis, EngineKind engine, size_t i)
     channel.product_factor =
         b.times(b.times(b.radix(2), basis.b_cofactors[i]), b.inverse(base_product(basis.a, b)));
     channel.wrap = a.negative(a.times(sum_divisor(a, engine), base_product(basis.b, a)));
+    channel.entry_shift = b.times(b.radix(2), 1U << 16);
     return channel;
 }
 
@@ -83,17 +79,20 @@ Extensions list_extensions(const RnsBasis &basis, EngineKind engine,
                            const std::vector<Channel> &channels)
 {
     Extensions extensions;
-    MatrixRow digits;
+    MatrixRow &digits = extensions.digits;
     for (size_t j = 0; j < channels.size(); j++) {
         const PrimeField b = basis.b[j];
         const u32 digit = b.inverse(b.times(scale_in_b(basis, engine, j), basis.b_cofactors[j]));
         digits.push_back(byte_weights(b, digit));
         Weights &fractions = extensions.alpha.emplace_back();
+        const unsigned unused_bits = engine == EngineKind::words ? 16 : 0;
         if (engine == EngineKind::split)
             fractions[0] = rounded_quotient(u64{1} << kWrapWeightShift, b.modulus());
         else
             for (size_t k = 0; k < fractions.size(); k++)
-                fractions[k] = rounded_quotient(u64{digits[j][k]} << 32, b.modulus());
+                fractions[k] =
+                    rounded_quotient(u64{digits[j][k]} << (32 - unused_bits), b.modulus())
+                    << unused_bits;
     }
     for (size_t i = 0; i < channels.size(); i++) {
         extensions.to_b.push_back(row_to_b(basis, engine, i));

@@ -15,8 +15,9 @@ using MatrixRow = std::vector<Weights>;
 
 struct Extensions {
     std::vector<MatrixRow> to_b, to_a;
-    // Split engine: the 16-bit weights, in entry 0. Warpgroup engines: fractions of 2^32.
+    // Split engine: the 16-bit weights, in entry 0. The others: fractions of 2^32.
     MatrixRow alpha;
+    MatrixRow digits; // the multiple of MB / b that each byte of an input in B stands for
 };
 
 struct EngineTables {

@@ -21,8 +21,10 @@ size_t Admission::load_of(const KernelQueue &queue, size_t operations)
 
 KernelQueue &Admission::choose(PrivateQueues &queues, size_t waiting) const
 {
-    const size_t depth =
-        queues.quick.operations + queues.spread.operations + queues.bulk.operations + waiting;
+    const size_t depth = queues.keyed.operations + queues.quick.operations +
+                         queues.spread.operations + queues.bulk.operations + waiting;
+    if (queues.keyed.most_operations != 0 && 2 * depth <= multiprocessors_)
+        return queues.keyed;
     if (depth <= queues.quick_depth * multiprocessors_)
         return queues.quick;
     // A team alone takes two thirds of the time that it does in a full block.

@@ -4,8 +4,6 @@
 
 #include <sys/random.h>
 
-#include "kernels/cuda/rns/key.h"
-
 namespace og::cuda {
 namespace {
 
@@ -20,6 +18,7 @@ constexpr unsigned kLongestShortPrimeWords = 64;
 struct Key : og_device_key {
     KeyStore::Cell cell;
     const u32 *images[OG_BATCH_KINDS];
+    const u32 *keyed_image;
     u64 e;
 };
 
@@ -77,7 +76,8 @@ Device::Device(int ordinal, const cudaDeviceProp &properties, bool hopper)
 {
     for (unsigned i = 0; i < kPrivateClasses; i++) {
         const PrivateClass &loaded = classes_.emplace_back(i, hopper);
-        private_queues_[i] = {private_queue(loaded.quick, i, 1),
+        private_queues_[i] = {loaded.keyed ? private_queue(*loaded.keyed, i, 1) : KernelQueue(),
+                              private_queue(loaded.quick, i, 1),
                               private_queue(loaded.bulk, i, loaded.bulk.info().team_operations),
                               private_queue(loaded.bulk, i, loaded.bulk.info().operations),
                               kQuickDepths[i]};
@@ -126,19 +126,20 @@ og_key_outcome Device::load_key(const og_key_numbers &numbers, og_device_key **k
     loaded->e = words.e;
 
     const size_t public_words = public_key_bytes(public_size) / sizeof(u32);
-    size_t image_words = public_words;
+    PrivateImage part = {};
     public_key_fill(public_size, words, draft->image);
     if (words.prime_words != 0) {
-        if (!private_key_fill(classes_[private_size].basis, words, draft->image + public_words))
+        part = classes_[private_size].fill_key(words, draft->image + public_words);
+        if (part.words == 0)
             return OG_KEY_UNSUPPORTED;
-        image_words += KeyLayout(kSizeClasses[private_size]).words;
     }
 
     make_current();
-    loaded->cell = key_store_.store(draft->image, image_words * sizeof(u32));
+    loaded->cell = key_store_.store(draft->image, (public_words + part.words) * sizeof(u32));
     const auto *image = reinterpret_cast<const u32 *>(loaded->cell.address);
     loaded->images[OG_BATCH_RSA_PUBLIC] = image;
     loaded->images[OG_BATCH_RSA_PRIVATE] = words.prime_words != 0 ? image + public_words : nullptr;
+    loaded->keyed_image = part.keyed ? image + public_words + *part.keyed : nullptr;
     *key = loaded.release();
     return OG_KEY_LOADED;
 }
@@ -189,8 +190,19 @@ cudaError_t Device::launch_private(Slot &slot)
         arguments_.blinding_bits |= static_cast<const Key *>(slot.keys[i])->e - 1;
 
     const PrivateClass &kernels = classes_[slot.size_class];
-    const bool quick = slot.ticket.queue == &private_queues_[slot.size_class].quick;
-    return (quick ? kernels.quick : kernels.bulk).launch(arguments_, quick, slot.stream.get());
+    const PrivateQueues &queues = private_queues_[slot.size_class];
+    const KernelQueue *queue = slot.ticket.queue;
+    if (queue == &queues.keyed) {
+        for (size_t i = 0; i < slot.count; i++)
+            slot.key_images[i] = static_cast<const Key *>(slot.keys[i])->keyed_image;
+        return kernels.keyed->launch(arguments_, true, slot.stream.get());
+    }
+    if (queue == &queues.quick)
+        return kernels.quick.launch(arguments_, true, slot.stream.get());
+    const bool one_key = queue == &queues.bulk && kernels.one_key_bulk &&
+                         std::equal(slot.keys + 1, slot.keys + slot.count, slot.keys);
+    return (one_key ? *kernels.one_key_bulk : kernels.bulk)
+        .launch(arguments_, false, slot.stream.get());
 }
 
 cudaError_t Device::launch_public(Slot &slot)

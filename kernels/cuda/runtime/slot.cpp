@@ -13,6 +13,7 @@ Slot::Slot()
     input = reinterpret_cast<u8 *>(input_words.get());
     output = reinterpret_cast<const u8 *>(output_words.get());
     verdicts = verdict_bytes.get();
+    require(cudaMemsetAsync(stash.get(), 0, kStashBytes, stream.get()), "clearing device memory");
 }
 
 bool Slot::is_done(Clock::time_point now)

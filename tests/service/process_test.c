@@ -45,7 +45,7 @@ static void many_started_at_once_on_a_stale_socket_end_as_one(void)
     pid_t crashed = spawn_on_path(NULL, NULL);
     struct stat file;
 
-    CU_ASSERT_FATAL(og_test_await_status(path, "no_device"));
+    CU_ASSERT_FATAL(og_test_await_status(path, "\"state\": \"no_device\""));
     kill(crashed, SIGKILL);
     exit_status(crashed);
     CU_ASSERT(stat(path, &file) == 0 && (file.st_mode & 0777) == 0600);
@@ -54,7 +54,7 @@ static void many_started_at_once_on_a_stale_socket_end_as_one(void)
         spawn_on_path("--idle-exit", "600");
     for (int i = 1; i < started; i++)
         CU_ASSERT(exit_status(-1) == 0);
-    CU_ASSERT_FATAL(og_test_await_status(path, "no_device"));
+    CU_ASSERT_FATAL(og_test_await_status(path, "\"state\": \"no_device\""));
     CU_ASSERT(exit_status(spawn_on_path(NULL, NULL)) == 1);
     CU_ASSERT(stop((pid_t)og_test_counter(path, "pid")));
     CU_ASSERT(access(path, F_OK) != 0);
@@ -156,7 +156,7 @@ static void one_started_on_demand_with_no_device_gives_way(void)
         pid_t pid = spawn_on_path(on_demand ? "--idle-exit" : NULL, "600");
         struct og_peer starter;
 
-        CU_ASSERT_FATAL(og_test_await_status(path, "no_device"));
+        CU_ASSERT_FATAL(og_test_await_status(path, "\"state\": \"no_device\""));
         for (int dials = 0; dials < 2; dials++) {
             CU_ASSERT(og_peer_open(&starter, path) == OG_WELCOME_ACCEPTED);
             og_peer_close(&starter);

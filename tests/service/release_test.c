@@ -156,7 +156,7 @@ static void keys_leave_with_their_process_though_its_child_lives_on(void)
     og_rig_prepare();
     CU_ASSERT_FATAL(pipe(lifeline) == 0);
     pid_t parent = fork();
-    if (parent == 0 && og_test_await_status(og_rig.socket, "ready"))
+    if (parent == 0 && og_test_await_status(og_rig.socket, "\"state\": \"ready\""))
         leave_a_child_behind(lifeline);
     if (parent == 0)
         _exit(EXIT_FAILURE);
@@ -198,7 +198,7 @@ static void the_same_for_a_process_that_the_service_cannot_see(void)
         _exit(serve_one_client_in_a_pid_namespace());
     CU_ASSERT_FATAL(pipe(lifeline) == 0);
     pid_t parent = fork();
-    if (parent == 0 && og_test_await_status(og_rig.socket, "ready"))
+    if (parent == 0 && og_test_await_status(og_rig.socket, "\"state\": \"ready\""))
         leave_a_child_behind(lifeline);
     if (parent == 0)
         _exit(EXIT_FAILURE);

@@ -18,7 +18,7 @@
 #include "openssl/upcalls.h"
 
 #define NEVER UINT64_MAX
-#define STOCK (og_default->aes)
+#define DEFAULT (og_default->aes)
 
 struct cipher {
     void *wrapped;
@@ -46,7 +46,7 @@ static void *create(void *provctx)
 
     if (cipher == NULL)
         return NULL;
-    *cipher = (struct cipher){.wrapped = STOCK.create(instance->default_context),
+    *cipher = (struct cipher){.wrapped = DEFAULT.create(instance->default_context),
                               .cpu_until = NEVER,
                               .client = instance->client};
     if (cipher->wrapped != NULL)
@@ -63,7 +63,7 @@ static void destroy(void *context)
         return;
     stay_on_cpu(cipher);
     if (cipher->wrapped != NULL)
-        STOCK.destroy(cipher->wrapped);
+        DEFAULT.destroy(cipher->wrapped);
     explicit_bzero(cipher->key, sizeof(cipher->key));
     OPENSSL_free(cipher);
 }
@@ -81,7 +81,7 @@ static void *copy(void *context)
     cipher->position %= OG_BLOCK_BYTES;
     if (cipher->cpu_until != NEVER)
         cipher->cpu_until = og_stream_threshold(cipher->client) + cipher->position;
-    cipher->wrapped = STOCK.copy(original->wrapped);
+    cipher->wrapped = DEFAULT.copy(original->wrapped);
     if (cipher->wrapped != NULL)
         return cipher;
     destroy(cipher);
@@ -121,8 +121,8 @@ static int encrypt_init(void *context, const unsigned char *key, size_t key_leng
     struct cipher *cipher = context;
 
     return restart(cipher,
-                   STOCK.encrypt_init(cipher->wrapped, key, key_length, iv, iv_length, params), key,
-                   key_length, params);
+                   DEFAULT.encrypt_init(cipher->wrapped, key, key_length, iv, iv_length, params),
+                   key, key_length, params);
 }
 
 static int decrypt_init(void *context, const unsigned char *key, size_t key_length,
@@ -131,8 +131,8 @@ static int decrypt_init(void *context, const unsigned char *key, size_t key_leng
     struct cipher *cipher = context;
 
     return restart(cipher,
-                   STOCK.decrypt_init(cipher->wrapped, key, key_length, iv, iv_length, params), key,
-                   key_length, params);
+                   DEFAULT.decrypt_init(cipher->wrapped, key, key_length, iv, iv_length, params),
+                   key, key_length, params);
 }
 
 /* Cannot fail: the context has a key, and the output has room. */
@@ -140,7 +140,7 @@ static void crypt_on_cpu(void *context, uint8_t *output, const uint8_t *input, s
 {
     size_t written = 0;
 
-    STOCK.update(context, output, &written, length, input, length);
+    DEFAULT.update(context, output, &written, length, input, length);
 }
 
 static bool open_stream(struct cipher *cipher, uint64_t position)
@@ -152,7 +152,7 @@ static bool open_stream(struct cipher *cipher, uint64_t position)
         OSSL_PARAM_END,
     };
 
-    if (STOCK.get(cipher->wrapped, request) && cpu.counter != NULL)
+    if (DEFAULT.get(cipher->wrapped, request) && cpu.counter != NULL)
         cipher->stream = og_stream_new(cipher->client, &cpu, position);
     return cipher->stream != NULL;
 }
@@ -174,10 +174,10 @@ __attribute__((noinline)) static int crypt_long(struct cipher *cipher, unsigned 
     size_t tail = cipher->position % OG_BLOCK_BYTES;
 
     if (overlap_partly(output, input, length))
-        return STOCK.update(cipher->wrapped, output, written, length, input, length);
+        return DEFAULT.update(cipher->wrapped, output, written, length, input, length);
     if (cipher->stream == NULL && !open_stream(cipher, start)) {
         stay_on_cpu(cipher);
-        return STOCK.update(cipher->wrapped, output, written, length, input, length);
+        return DEFAULT.update(cipher->wrapped, output, written, length, input, length);
     }
     if (head > 0)
         crypt_on_cpu(cipher->wrapped, output, input, head);
@@ -205,7 +205,7 @@ static int update(void *context, unsigned char *output, size_t *written, size_t 
 
     if (is_long(cipher, room, length))
         return crypt_long(cipher, output, written, input, length);
-    return STOCK.update(cipher->wrapped, output, written, room, input, length);
+    return DEFAULT.update(cipher->wrapped, output, written, room, input, length);
 }
 
 static int one_shot(void *context, unsigned char *output, size_t *written, size_t room,
@@ -215,14 +215,14 @@ static int one_shot(void *context, unsigned char *output, size_t *written, size_
 
     if (is_long(cipher, room, length))
         return crypt_long(cipher, output, written, input, length);
-    return STOCK.one_shot(cipher->wrapped, output, written, room, input, length);
+    return DEFAULT.one_shot(cipher->wrapped, output, written, room, input, length);
 }
 
 static int final(void *context, unsigned char *output, size_t *written, size_t room)
 {
     const struct cipher *cipher = context;
 
-    return STOCK.final(cipher->wrapped, output, written, room);
+    return DEFAULT.final(cipher->wrapped, output, written, room);
 }
 
 static int get(void *context, OSSL_PARAM params[])
@@ -237,7 +237,7 @@ static int get(void *context, OSSL_PARAM params[])
             stay_on_cpu(cipher);
         }
     }
-    return STOCK.get(cipher->wrapped, params);
+    return DEFAULT.get(cipher->wrapped, params);
 }
 
 static int set(void *context, const OSSL_PARAM params[])
@@ -245,7 +245,7 @@ static int set(void *context, const OSSL_PARAM params[])
     struct cipher *cipher = context;
 
     note_params(cipher, params);
-    return STOCK.set(cipher->wrapped, params);
+    return DEFAULT.set(cipher->wrapped, params);
 }
 
 static const OSSL_PARAM *list(OSSL_FUNC_cipher_gettable_ctx_params_fn *listing,
@@ -256,12 +256,12 @@ static const OSSL_PARAM *list(OSSL_FUNC_cipher_gettable_ctx_params_fn *listing,
 
 static const OSSL_PARAM *gettable(void *context, void *provctx)
 {
-    return list(STOCK.gettable, context, provctx);
+    return list(DEFAULT.gettable, context, provctx);
 }
 
 static const OSSL_PARAM *settable(void *context, void *provctx)
 {
-    return list(STOCK.settable, context, provctx);
+    return list(DEFAULT.settable, context, provctx);
 }
 
 /* clang-format off */

@@ -145,6 +145,16 @@ bool og_test_service_stop(struct og_test_service *service)
     if (pid <= 0)
         return false;
     kill(pid, SIGTERM);
-    kill(pid, SIGCONT);
-    return waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status) == 0;
+    for (uint64_t start = og_now_ns(); og_now_ns() - start < PATIENCE_NS; usleep(RETRY_US)) {
+        pid_t changed = waitpid(pid, &status, WNOHANG | WUNTRACED);
+        /*
+         * Only when it is stopped. At exit LeakSanitizer waits for a SIGSTOP that it sends to the
+         * process, and waits for ever if a SIGCONT discards that.
+         */
+        if (changed == pid && WIFSTOPPED(status))
+            kill(pid, SIGCONT);
+        else if (changed != 0)
+            return changed == pid && WIFEXITED(status) && WEXITSTATUS(status) == 0;
+    }
+    errx(EXIT_FAILURE, "the service did not end after SIGTERM");
 }

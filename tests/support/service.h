@@ -32,7 +32,10 @@ bool og_test_service_start(struct og_test_service *service);
 pid_t og_test_service_spawn(const char *const *arguments);
 /* The same for another program in the build folder. */
 pid_t og_test_program_spawn(const char *name, const char *const *arguments);
-/* Sends SIGTERM, also to a stopped or dead one. True if it exited with status 0. */
+/*
+ * Sends SIGTERM, also to a stopped or dead one. True if it exited with status 0. One that hangs
+ * ends the test program with a failure.
+ */
 bool og_test_service_stop(struct og_test_service *service);
 
 /* The JSON text, valid until the thread's next call; NULL if no service answers. */

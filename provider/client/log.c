@@ -12,13 +12,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include <openssl/asn1.h>
-
+#include "base/utf8.h"
 #include "client/host/descriptor.h"
 #include "client/host/lock.h"
 
 enum {
-    LONGEST_UTF8 = 4,
     REPLACEMENT_CHARACTER = 0xfffd,
 };
 
@@ -59,15 +57,13 @@ bool og_client_log_is_on(void)
 static void write_field(FILE *line, const char *name, const char *text)
 {
     fprintf(line, ", \"%s\": \"", name);
-    for (const unsigned char *at = (const unsigned char *)text; *at != '\0';) {
+    for (const char *at = text; *at != '\0';) {
         unsigned long character = 0;
-        int length = UTF8_getc(at, (int)strnlen((const char *)at, LONGEST_UTF8), &character);
-        if (character > 0x10ffff || (character & ~0x7ffUL) == 0xd800)
-            length = 0;
-        if (length <= 0 || character < ' ' || character == '"' || character == '\\')
+        size_t length = og_utf8_read(at, &character);
+        if (length == 0 || character < ' ' || character == '"' || character == '\\')
             fprintf(line, "\\u%04lx", length > 0 ? character : REPLACEMENT_CHARACTER);
         else
-            fwrite(at, 1, (size_t)length, line);
+            fwrite(at, 1, length, line);
         at += length > 0 ? length : 1;
     }
     fputc('"', line);

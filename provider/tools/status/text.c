@@ -1,24 +1,22 @@
 #include "tools/status/text.h"
 
 #include <stdbool.h>
-#include <string.h>
 
-#include <openssl/asn1.h>
+#include "base/utf8.h"
 
 enum {
-    LONGEST_UTF8 = 4,
     NO_BREAK_SPACE = 0xa0,
 };
 
 static unsigned long take_character(const char **text)
 {
-    const unsigned char *at = (const unsigned char *)*text;
     unsigned long character = 0;
-    int length = UTF8_getc(at, (int)strnlen(*text, LONGEST_UTF8), &character);
-    bool is_valid = length > 0 && character <= 0x10ffff && (character & ~0x7ffUL) != 0xd800;
+    size_t length = og_utf8_read(*text, &character);
 
-    *text += is_valid ? length : 1;
-    return is_valid ? character : at[0];
+    if (length == 0)
+        return (unsigned char)*(*text)++;
+    *text += length;
+    return character;
 }
 
 static bool is_control(unsigned long character)
@@ -28,7 +26,7 @@ static bool is_control(unsigned long character)
 
 static void put_character(FILE *out, unsigned long character)
 {
-    unsigned char bytes[LONGEST_UTF8];
+    unsigned char bytes[OG_LONGEST_UTF8];
 
     fwrite(bytes, 1, UTF8_putc(bytes, sizeof(bytes), character), out);
 }

@@ -108,13 +108,13 @@ def test_openssh_logs_in_rekeys_and_copies(gpu, service, tmp_path):
     assert filecmp.cmp(tmp_path / "plain", tmp_path / "copy", shallow=False)
 
 
-def test_bench_reports_the_devices_work(gpu, service):
+def test_bench_reports_the_devices_work_in_the_shortest_run(gpu, service):
     command = [BUILD / "ossl-gpu", "bench", "--operation", "aes", "--json", "--no-baseline"]
+    command += ["--seconds", "0.01", "--warm-up", "0"]
     with device_does(service, 256 * MIB):
-        output = subprocess.check_output(
-            [*command, "--seconds", "0.05", "--warm-up", "0.05"], env=gpu.environment, timeout=600
-        )
-    rows = json.loads(output)["rows"]
+        done = subprocess.run(command, env=gpu.environment, capture_output=True, timeout=600)
+        assert done.returncode == 0, (done.stdout + done.stderr).decode()
+    rows = json.loads(done.stdout)["rows"]
     assert {row["memory"] for row in rows} == {"ordinary", "shared"}
     assert all(row["device_share"] > 0.9 for row in rows if row["bytes"] >= MIB)
     assert all(row["device_share"] == 0 for row in rows if row["bytes"] == 16)

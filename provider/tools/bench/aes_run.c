@@ -14,6 +14,11 @@
 enum {
     /* Between two readings of the clock. */
     ROUND_BYTES = 256 << 10,
+    /*
+     * `always` leaves a stream's first mebibyte to the CPU, and counts the rest a mebibyte at a
+     * time. A caller that did less than this might show no work of the device's.
+     */
+    LEAST_BYTES = 4 << 20,
 };
 
 static const uint8_t key[OG_CIPHER_KEY_BYTES] = "This key protects nothing at al";
@@ -66,7 +71,7 @@ static void *keep_encrypting(void *argument)
     do {
         for (uint64_t end = caller.position + ROUND_BYTES; caller.position < end;)
             encrypt_once(&caller);
-    } while ((now_ns = og_now_ns()) < caller.row->closes_ns);
+    } while ((now_ns = og_now_ns()) < caller.row->closes_ns || caller.position < LEAST_BYTES);
 
     struct caller *result = argument;
     result->rate = (double)(caller.position - began_at) * 1e9 / (double)(now_ns - began_ns);

@@ -55,7 +55,8 @@ def free_ports(count: int) -> list[int]:
 def process_fields(pid: int) -> list[str]:
     """Those of /proc/PID/stat from the state on, or none if the process is gone."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        # The name before the bracket may hold any bytes.
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
     except OSError:
         return []
 

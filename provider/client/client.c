@@ -131,7 +131,13 @@ struct og_readiness og_client_check_service(struct og_client *client, uint64_t n
 {
     if (client->link.welcomed)
         og_connection_is_alive(client->link.connection, now_ns);
-    return og_link_check(&client->link, &client->settings, &client->trust, now_ns);
+    struct og_readiness readiness =
+        og_link_check(&client->link, &client->settings, &client->trust, now_ns);
+
+    /* An AES request carries its key. */
+    if (readiness.state == OG_READY && !og_link_confirm_trust(&client->link, now_ns))
+        return (struct og_readiness){OG_NOT_READY, OG_CPU_UNTRUSTED_SERVICE};
+    return readiness;
 }
 
 void og_client_count_rsa(struct og_client *client, size_t spread, enum og_operation operation,

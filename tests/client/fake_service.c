@@ -176,7 +176,8 @@ static void serve(size_t index)
         return;
     script->requests += published - peer->taken;
     peer->taken = published;
-    while (!script->holds_answers && peer->answered != peer->taken)
+    while (!script->holds_answers && peer->answered != peer->taken &&
+           (script->most_answers == 0 || script->answers < script->most_answers))
         answer(peer, peer->answered++ % OG_SLOTS);
     while (!script->holds_fires && peer->fired != peer->answered) {
         unsigned waker = peer->waker_to_fire[peer->fired++ % OG_SLOTS];

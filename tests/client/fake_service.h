@@ -15,7 +15,8 @@ struct og_fake {
     /* The script, which may change at any time. */
     _Atomic uint32_t version, welcome, state, device_is_cpu, predicted_us;
     _Atomic uint32_t key_state, answer;
-    _Atomic uint32_t user; /* to run as, unless 0 */
+    _Atomic uint32_t user;         /* to run as, unless 0 */
+    _Atomic unsigned most_answers; /* in all, unless 0 */
     _Atomic bool holds_answers, holds_fires, ignores_socket, hangs_up_on_keys, evicts_next_key;
 
     /* What it has seen. */

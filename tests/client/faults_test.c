@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/host/lock.h"
+#include "client/request/remote_key.h"
 #include "client/state.h"
 #include "client/transport/status_query.h"
 #include "tests/client/rig.h"
@@ -298,6 +300,39 @@ static void only_one_operation_waits_for_a_stalled_service(void)
     og_rig_close(&rig);
 }
 
+/* Otherwise the unanswered requests would keep their slots, and a batch could wait for ever. */
+static void a_service_that_answers_only_one_late_request_is_left(void)
+{
+    struct og_call call;
+
+    og_rig_start(&rig, OG_OFFLOAD_ALWAYS);
+    CU_ASSERT(signs_on_device(&rig));
+    rig.fake->most_answers = 1;
+    og_lock();
+    CU_ASSERT_FATAL(og_call_open(&call, rig.client, 2, OG_PATIENCE_SHORT, og_now_ns()));
+    const struct og_item key = og_rsa_key_item(rig.key, OG_RSA_PRIVATE);
+    og_unlock();
+    for (size_t i = 0; i < call.count; i++)
+        og_call_ask_rsa(&call, i, OG_RSA_PRIVATE, RSA_size(rig.rsa), &key, NULL);
+    og_call_publish(&call, call.count);
+    CU_ASSERT(og_call_wait(&call, 0, OG_NO_DEADLINE) && call.given_up == OG_CPU_DEADLINE);
+    og_lock();
+    og_call_close(&call, og_now_ns());
+    og_unlock();
+
+    rig.fake->most_answers = 2;
+    CU_ASSERT(og_fake_reaches(&rig.fake->answers, 2));
+    for (int i = 0; i < 1000 && rig.fake->hang_ups == 0; i++, usleep(10000)) {
+        og_lock();
+        og_client_check_service(rig.client, og_now_ns());
+        og_unlock();
+    }
+    CU_ASSERT_EQUAL(rig.fake->hang_ups, 1);
+    rig.fake->most_answers = 0;
+    CU_ASSERT(og_rig_reaches_device(&rig));
+    og_rig_close(&rig);
+}
+
 static void a_stopped_service_is_left_and_found_again(void)
 {
     og_rig_start(&rig, OG_OFFLOAD_ALWAYS);
@@ -371,6 +406,7 @@ int main(void)
         OG_TEST(a_death_ends_the_wait_before_the_deadline),
         OG_TEST(always_waits_for_a_slow_start_and_auto_does_not),
         OG_TEST(only_one_operation_waits_for_a_stalled_service),
+        OG_TEST(a_service_that_answers_only_one_late_request_is_left),
         OG_TEST(a_stopped_service_is_left_and_found_again),
         OG_TEST(auto_passes_over_a_device_that_is_a_cpu),
         OG_TEST(auto_does_not_send_keys_that_are_used_once),

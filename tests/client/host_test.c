@@ -13,6 +13,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "client/host/lock.h"
 #include "tests/client/rig.h"
 
 enum {
@@ -252,6 +253,62 @@ static void keys_go_only_to_root_and_the_service_user(void)
     }
 }
 
+static bool withhold_a_new_key(struct og_rig *host)
+{
+    bool trusted = og_rig_reaches_device(host) && prctl(PR_SET_DUMPABLE, 0UL) == 0;
+
+    host->key = og_rsa_key_new(host->client, host->rsa);
+    return trusted && og_rig_sign(host) == OG_ON_CPU &&
+           og_rig_counts(host).cpu_by_reason[OG_CPU_UNTRUSTED_SERVICE] == 1;
+}
+
+/* Every AES call and stream, and every run of a batch, asks this first. */
+static bool withhold_new_work(struct og_rig *host)
+{
+    bool trusted = og_rig_reaches_device(host) && prctl(PR_SET_DUMPABLE, 0UL) == 0;
+
+    og_lock();
+    struct og_readiness service = og_client_check_service(host->client, og_now_ns());
+    og_unlock();
+    return trusted && service.state == OG_NOT_READY && service.reason == OG_CPU_UNTRUSTED_SERVICE;
+}
+
+static bool take_back_a_key_in_use(struct og_rig *host)
+{
+    bool fell_back = og_rig_reaches_device(host) && prctl(PR_SET_DUMPABLE, 0UL) == 0 &&
+                     og_rig_falls_back(host, OG_CPU_UNTRUSTED_SERVICE);
+
+    /* Each later dial ends in a hang-up too. */
+    while (fell_back && host->fake->hang_ups == 0)
+        usleep(1000);
+    return fell_back;
+}
+
+/* Root is always trusted. Any other user is trusted only by a process that began as that user. */
+static bool run_this_test_as_another_user(struct og_rig *host)
+{
+    (void)host;
+    return setenv("OSSL_GPU_TEST_ONLY", CU_get_current_test()->pName, 1) == 0 &&
+           setuid(WORKER_USER) == 0 && execl("/proc/self/exe", "host_test", (char *)NULL) == 0;
+}
+
+static void trust_in_our_own_user_ends_when_we_stop_being_dumpable(void)
+{
+    static bool (*const expectations[])(struct og_rig *) = {withhold_a_new_key, withhold_new_work,
+                                                            take_back_a_key_in_use};
+
+    if (geteuid() == 0) {
+        CU_ASSERT(og_holds_in_child(run_this_test_as_another_user, &rig));
+        return;
+    }
+    for (size_t i = 0; i < OG_COUNT(expectations); i++) {
+        og_rig_start(&rig, OG_OFFLOAD_ALWAYS);
+        CU_ASSERT(og_holds_in_child(expectations[i], &rig));
+        CU_ASSERT(rig.fake->hellos == 1 && rig.fake->private_keys_added == 1);
+        og_rig_close(&rig);
+    }
+}
+
 /* To the client, its own listener looks as every listener does under gVisor of 2024. */
 static void a_listener_with_our_own_credentials_is_not_trusted(void)
 {
@@ -320,6 +377,7 @@ int main(void)
         OG_TEST(signals_do_not_cut_a_wait_short),
         OG_TEST(no_call_is_a_cancellation_point),
         OG_TEST(keys_go_only_to_root_and_the_service_user),
+        OG_TEST(trust_in_our_own_user_ends_when_we_stop_being_dumpable),
         OG_TEST(a_listener_with_our_own_credentials_is_not_trusted),
         OG_TEST(the_default_socket_is_a_path_under_run),
     };

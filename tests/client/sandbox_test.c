@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "client/host/lock.h"
+#include "client/request/call.h"
 #include "tests/client/filter.h"
 #include "tests/client/rig.h"
 
@@ -121,6 +123,34 @@ static void a_filter_may_come_after_offload_has_begun(void)
     og_rig_close(&rig);
 }
 
+/* As at the end of an AES stream, which waits for the keystream that it asked for earlier. */
+static bool wait_for_an_answer_from_before_the_filter(struct og_rig *host)
+{
+    struct og_call call;
+    bool held = og_rig_reaches_device(host);
+
+    host->fake->holds_answers = true;
+    og_lock();
+    held = held && og_call_open(&call, host->client, 1, OG_PATIENCE_LONG, og_now_ns());
+    og_unlock();
+    if (!held)
+        return false;
+    og_call_ask_aes(&call, 0, &(struct og_aes_request){.length = OG_BLOCK_BYTES});
+    og_call_publish(&call, 1);
+    return leave_at_once(og_forbid(offloads_calls, OG_COUNT(offloads_calls)) &&
+                         !og_call_wait(&call, og_now_ns(), og_now_ns() + 20 * OG_NS_PER_MS));
+}
+
+static void a_filter_may_come_while_a_request_is_out(void)
+{
+    if (is_filtered())
+        return;
+    start_unrequested();
+    og_rig_open(&rig);
+    CU_ASSERT(og_holds_in_child(wait_for_an_answer_from_before_the_filter, &rig));
+    og_rig_close(&rig);
+}
+
 static bool load_where_even_asking_kills(struct og_rig *host)
 {
     static const int calls[] = {SYS_prctl, SYS_socket, SYS_madvise};
@@ -195,6 +225,7 @@ int main(void)
         OG_TEST(a_load_under_a_filter_tries_no_socket),
         OG_TEST(a_sandboxed_child_leaves_its_parents_connection_alone),
         OG_TEST(a_filter_may_come_after_offload_has_begun),
+        OG_TEST(a_filter_may_come_while_a_request_is_out),
         OG_TEST(setting_offload_or_socket_overrides_the_caution),
     };
 

@@ -1,6 +1,8 @@
 /*
  * What the service itself costs: bare clients, one process each, against a device that computes
  * nothing. Every answer is checked, and the total is compared with the service's counter.
+ *
+ * For 12 processes of 512 async jobs and a device of 300 us: service_load -c 12 -j 512 -t -l 300
  */
 #include <stdlib.h>
 #include <string.h>

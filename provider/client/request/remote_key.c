@@ -142,6 +142,8 @@ static struct og_readiness send_copy(struct og_rsa_key *key, enum og_operation o
     struct og_key_message *message = &connection->key_message;
     enum og_sent sent = OG_SENT_CLOSED;
 
+    if (!og_link_confirm_trust(&key->client->link, now_ns))
+        return (struct og_readiness){OG_NOT_READY, OG_CPU_UNTRUSTED_SERVICE};
     bool written = write_key(key->rsa, operation == OG_RSA_PRIVATE, message);
     if (written)
         sent = og_connection_add(connection, OG_ITEM_KEY, &message->header, sizeof(*message), -1,

@@ -100,6 +100,12 @@ static bool is_sandboxed(const struct og_connection *connection)
     return og_sandbox_forbids(connection->offload_was_requested);
 }
 
+bool og_connection_may_spin(const struct og_connection *connection)
+{
+    return !connection->cores_are_rationed && !connection->region->notices.device_is_cpu &&
+           !is_sandboxed(connection);
+}
+
 void og_connection_close(struct og_connection *connection)
 {
     /* The service sees no hang-up while a child has a copy of the socket, or we cannot close it. */
@@ -266,10 +272,8 @@ void og_connection_abandon_slot(struct og_connection *connection, uint16_t numbe
     else
         explicit_bzero(slot->input, sizeof(slot->input));
     push(&connection->orphans, number);
-    if (overdue && connection->stalled_since_ns == 0) {
+    if (overdue && connection->stalled_since_ns == 0)
         connection->stalled_since_ns = now_ns;
-        connection->stalled_slot = number;
-    }
 }
 
 static void sweep_orphans(struct og_connection *connection)
@@ -280,12 +284,12 @@ static void sweep_orphans(struct og_connection *connection)
         struct og_slot *slot = &connection->region->slots[orphans->ids[i]];
         if (!og_slot_is_done(slot))
             continue;
-        if (orphans->ids[i] == connection->stalled_slot)
-            connection->stalled_since_ns = 0;
         og_slot_wipe(slot, OG_NUMBER_BYTES);
         og_connection_return_slot(connection, orphans->ids[i]);
         orphans->ids[i] = orphans->ids[--orphans->count];
     }
+    if (orphans->count == 0)
+        connection->stalled_since_ns = 0;
 }
 
 void og_connection_reclaim_slots(struct og_connection *connection, uint64_t now_ns)

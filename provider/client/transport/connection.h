@@ -41,9 +41,8 @@ struct og_connection {
     uint32_t published;
     uint64_t next_peek_ns, next_sweep_ns;
 
-    /* Since a request missed its deadline, until that request is answered; otherwise 0. */
+    /* Since a request missed its deadline, until every orphan is answered; otherwise 0. */
     uint64_t stalled_since_ns;
-    uint32_t stalled_slot;
 
     struct og_id_pool slots;
     struct og_id_stack orphans; /* slots that the service owes an answer which nobody wants */
@@ -64,11 +63,8 @@ static inline bool og_connection_is_open(const struct og_connection *connection)
     return connection->socket.fd >= 0;
 }
 
-/* Not for a device that needs the core itself, nor where a spin would use up a quota. */
-static inline bool og_connection_may_spin(const struct og_connection *connection)
-{
-    return !connection->cores_are_rationed && !connection->region->notices.device_is_cpu;
-}
+/* Not for a device that needs the core itself, nor under a quota or a sandbox. Needs no lock. */
+bool og_connection_may_spin(const struct og_connection *connection);
 
 /* Looks for a hang-up, with a system call at most every few milliseconds. */
 bool og_connection_is_alive(struct og_connection *connection, uint64_t now_ns);

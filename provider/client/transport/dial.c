@@ -14,9 +14,11 @@ static int try_socket(const struct og_settings *settings, struct og_trust *trust
         return -1;
     }
     /* We listen nowhere, so a kernel that names us as the peer names nobody truly. */
-    attempt->untrusted = !og_socket_peer(connection, &attempt->peer) ||
-                         attempt->peer.pid == getpid() ||
-                         !og_trusts(trust, settings, attempt->peer.uid);
+    bool is_known = og_socket_peer(connection, &attempt->peer) && attempt->peer.pid != getpid();
+    enum og_standing standing =
+        is_known ? og_standing_of(trust, settings, attempt->peer.uid) : OG_UNTRUSTED;
+    attempt->untrusted = standing == OG_UNTRUSTED;
+    attempt->is_trusted_as_own_user = standing == OG_TRUSTED_AS_OWN_USER;
     if (!attempt->untrusted)
         return connection;
     close(connection);

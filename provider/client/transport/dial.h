@@ -9,7 +9,7 @@
 struct og_dial_attempt {
     char name[OG_SOCKET_PATH_BYTES];
     int error; /* an errno value, or 0 if something answered */
-    bool untrusted;
+    bool untrusted, is_trusted_as_own_user;
     struct ucred peer;
 };
 

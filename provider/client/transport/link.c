@@ -25,6 +25,8 @@
 #define RIVAL_PATIENCE_NS (250 * OG_NS_PER_MS)
 /* A request unanswered for this long after its deadline is lost, and the connection with it. */
 #define LONGEST_STALL_NS (2 * OG_NS_PER_S)
+/* For keys that the service has already. Two system calls are too many for each operation. */
+#define TRUST_CHECK_INTERVAL_NS OG_NS_PER_MS
 
 static struct og_readiness not_ready(enum og_cpu_reason reason)
 {
@@ -77,6 +79,15 @@ static struct og_readiness retry_later(struct og_link *link, enum og_cpu_reason 
     link->next_dial_ns = now_ns + og_min(link->dial_pause_ns, longest_ns);
     link->dial_pause_ns = og_clamp(link->dial_pause_ns * 2, SHORTEST_DIAL_PAUSE_NS, longest_ns);
     return not_ready(reason);
+}
+
+bool og_link_confirm_trust(struct og_link *link, uint64_t now_ns)
+{
+    link->next_trust_check_ns = now_ns + TRUST_CHECK_INTERVAL_NS;
+    if (!link->is_trusted_as_own_user || og_is_open_to_own_user())
+        return true;
+    retry_later(link, OG_CPU_UNTRUSTED_SERVICE, now_ns);
+    return false;
 }
 
 void og_link_note_answer(struct og_link *link)
@@ -179,6 +190,7 @@ static void dial(struct og_link *link, const struct og_settings *settings, struc
         link->connection = connection;
         link->inheritable = connection->socket;
         link->service = last->peer.pid;
+        link->is_trusted_as_own_user = last->is_trusted_as_own_user;
         return;
     }
     link->impatient &= !started;
@@ -273,6 +285,8 @@ static struct og_readiness check_device(struct og_link *link, const struct og_se
 static struct og_readiness check_connection(struct og_link *link,
                                             const struct og_settings *settings, uint64_t now_ns)
 {
+    if (now_ns >= link->next_trust_check_ns && !og_link_confirm_trust(link, now_ns))
+        return not_ready(OG_CPU_UNTRUSTED_SERVICE);
     if (!link->welcomed) {
         struct og_readiness greeting = read_welcome(link, now_ns);
         if (greeting.state != OG_READY)

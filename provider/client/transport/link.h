@@ -20,6 +20,8 @@ struct og_starts {
 struct og_link {
     struct og_connection *connection;
     pid_t service;
+    bool is_trusted_as_own_user;
+    uint64_t next_trust_check_ns;
     bool welcomed;
     uint64_t waiting_since_ns; /* for the service to accept, greet or open its device; or 0 */
     bool impatient;            /* it stalled, and has not greeted us since */
@@ -41,6 +43,12 @@ struct og_link {
  */
 struct og_readiness og_link_check(struct og_link *link, const struct og_settings *settings,
                                   struct og_trust *trust, uint64_t now_ns);
+
+/*
+ * Over a link that is ready, before it gets a key. A program may cease to be open to its own user
+ * at any time, and then this hangs up on that user's service, and returns false.
+ */
+OG_MUST_USE bool og_link_confirm_trust(struct og_link *link, uint64_t now_ns);
 
 /* A connection that has given a good answer is replaced without delay when it breaks. */
 void og_link_note_answer(struct og_link *link);

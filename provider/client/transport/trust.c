@@ -83,26 +83,35 @@ void og_trust_look_up(struct og_trust *trust, const char *service_user)
     }
 }
 
-bool og_trusts_own_user(void)
+bool og_is_open_to_own_user(void)
 {
     uid_t at_exec = getauxval(AT_EUID);
     uid_t real, effective, saved;
 
     return getauxval(AT_SECURE) == 0 && getresuid(&real, &effective, &saved) == 0 &&
            real == at_exec && effective == at_exec && saved == at_exec &&
-           prctl(PR_GET_DUMPABLE) == 1 && !og_may_be_unmapped(effective);
+           prctl(PR_GET_DUMPABLE) == 1;
 }
 
-bool og_trusts(struct og_trust *trust, const struct og_settings *settings, uid_t peer)
+bool og_trusts_own_user(void)
+{
+    return og_is_open_to_own_user() && !og_may_be_unmapped(geteuid());
+}
+
+enum og_standing og_standing_of(struct og_trust *trust, const struct og_settings *settings,
+                                uid_t peer)
 {
     if (og_may_be_unmapped(peer))
-        return peer != (uid_t)-1 && og_settings_trust_unmapped(settings);
-    if (peer == 0 || (peer == geteuid() && og_trusts_own_user()))
-        return true;
+        return peer != (uid_t)-1 && og_settings_trust_unmapped(settings) ? OG_TRUSTED
+                                                                         : OG_UNTRUSTED;
+    if (peer == 0)
+        return OG_TRUSTED;
+    if (peer == geteuid() && og_is_open_to_own_user())
+        return OG_TRUSTED_AS_OWN_USER;
     /* The account may have been made since the last look. */
     if (!trust->service_user_exists)
         og_trust_look_up(trust, settings->service_user);
-    return trust->service_user_exists && peer == trust->service_uid;
+    return trust->service_user_exists && peer == trust->service_uid ? OG_TRUSTED : OG_UNTRUSTED;
 }
 
 bool og_home_directory(char *home, size_t capacity)

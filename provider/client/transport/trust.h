@@ -20,8 +20,14 @@ struct og_trust {
  */
 void og_trust_look_up(struct og_trust *trust, const char *service_user);
 
-/* Root, the service's user, or this process's own user where og_trusts_own_user holds. */
-bool og_trusts(struct og_trust *trust, const struct og_settings *settings, uid_t peer);
+enum og_standing {
+    OG_UNTRUSTED,
+    OG_TRUSTED,             /* root or the service's user */
+    OG_TRUSTED_AS_OWN_USER, /* for as long as og_is_open_to_own_user holds */
+};
+
+enum og_standing og_standing_of(struct og_trust *trust, const struct og_settings *settings,
+                                uid_t peer);
 
 /* The kernel shows every user from outside our user namespace under one overflow id. */
 bool og_may_be_unmapped(uid_t uid);
@@ -30,6 +36,8 @@ bool og_may_be_unmapped(uid_t uid);
  * Whether other processes of this user could read our keys anyway: we are dumpable, and have been
  * this user since exec.
  */
+bool og_is_open_to_own_user(void);
+/* The same, where this user's id also names it alone. Reads files. */
 bool og_trusts_own_user(void);
 
 /* The effective user's home directory, from /etc/passwd. */

@@ -1,5 +1,6 @@
 #include "kernels/common/rsa_key.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "kernels/common/constant_time.h"
@@ -86,10 +87,18 @@ static bool read_private(struct og_rsa_words *key, const struct og_key_numbers *
     return consistent;
 }
 
+static uint32_t next_serial(void)
+{
+    static _Atomic uint64_t readings;
+
+    return atomic_fetch_add_explicit(&readings, 1, memory_order_relaxed) % UINT32_MAX + 1;
+}
+
 enum og_key_outcome og_rsa_words_read(struct og_rsa_words *key,
                                       const struct og_key_numbers *numbers)
 {
     memset(key, 0, sizeof(*key));
+    key->serial = next_serial();
     key->e = numbers->e;
     memcpy(key->n, numbers->n, OG_BACKEND_NUMBER_BYTES);
     key->modulus_words = OG_KEY_WORDS;

@@ -22,6 +22,12 @@ struct og_key_half {
 
 /* `halves` is secret: wipe the structure after use. The other fields are public. */
 struct og_rsa_words {
+    /*
+     * New for each reading, and never 0. It goes into the key's images, and with each operation
+     * beside the image's address. A check requires the two to agree, because a damaged address may
+     * lead to another key's image, under which the result would pass.
+     */
+    uint32_t serial;
     uint64_t e; /* odd, at least 3 */
     size_t modulus_words;
     uint32_t n[OG_KEY_WORDS]; /* odd */

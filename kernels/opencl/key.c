@@ -68,7 +68,7 @@ static struct og_cl_host_key *create_key(const struct og_rsa_words *words)
     key->base.size_class[OG_BATCH_RSA_PUBLIC] = class_for(modulus_words / 2);
     key->image_bytes[OG_BATCH_RSA_PRIVATE] = bytes;
     key->image_bytes[OG_BATCH_RSA_PUBLIC] = image_bytes(modulus_words, 0);
-    key->head = (struct og_cl_key){words->e, modulus_words, prime_words};
+    key->head = (struct og_cl_key){words->e, modulus_words, prime_words, words->serial, 0};
     memcpy(key->numbers, words->n, modulus_words * sizeof(uint32_t));
     og_montgomery_radix_squared(key->numbers + OG_CL_MODULUS_RADIX_SQUARED * modulus_words,
                                 words->n, modulus_words, words->modulus_words);

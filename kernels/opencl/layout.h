@@ -44,10 +44,18 @@ struct og_cl_key {
     uint64_t e;
     uint32_t modulus_words;
     uint32_t prime_words;
+    uint32_t serial; /* see struct og_rsa_words */
+    uint32_t padding;
+};
+
+/* An operand's key: where its image is, and the serial number that must be found there. */
+struct og_cl_key_reference {
+    uint32_t offset;
+    uint32_t serial;
 };
 
 /*
- * The head of a launch's one buffer. The offset of each operand's key image follows. Every offset
+ * The head of a launch's one buffer. A key reference for each operand follows. Every offset
  * counts bytes from the start of the buffer.
  */
 struct og_cl_job {

@@ -5,13 +5,18 @@
 
 typedef __global const struct og_cl_job *job_pointer;
 typedef __global const struct og_cl_key *key_pointer;
+typedef __global const struct og_cl_key_reference *reference_pointer;
 
 #define KERNEL __kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void
 
+static reference_pointer reference_of(__global uchar *memory, uint operation)
+{
+    return (reference_pointer)((job_pointer)memory + 1) + operation;
+}
+
 static key_pointer key_of(__global uchar *memory, uint operation)
 {
-    __global const uint *offsets = (__global const uint *)((job_pointer)memory + 1);
-    return (key_pointer)(memory + offsets[operation]);
+    return (key_pointer)(memory + reference_of(memory, operation)->offset);
 }
 
 static packed_number half_number(key_pointer key, uint side, uint which)
@@ -257,6 +262,7 @@ KERNEL rsa_check(__global uchar *memory)
     number power = scratch_number(&ring, 2);
     number other = scratch_number(&ring, 3);
     limb wrong = ring.limbs == 0; /* a damaged length must not leave nothing to compare */
+    wrong |= key->serial ^ reference_of(memory, operation)->serial;
 
     /* A root that is too large by the modulus would have the right power. Adding 0 reduces it. */
     read_number(&ring, root, memory, is_private ? job->output : job->input_again, operation, 0);

@@ -46,7 +46,8 @@ static size_t capacity_of(const struct og_cl_device *device, enum og_batch_kind 
 
 static size_t first_image_offset(size_t count)
 {
-    return round_up(sizeof(struct og_cl_job) + count * sizeof(uint32_t), ALIGNMENT);
+    return round_up(sizeof(struct og_cl_job) + count * sizeof(struct og_cl_key_reference),
+                    ALIGNMENT);
 }
 
 /* How many teams a work-group has, for numbers of this length. */
@@ -173,17 +174,17 @@ static size_t stage_keys(struct og_cl_slot *slot)
 {
     const struct og_device_key **keys = slot->batch.keys;
     struct og_cl_job *job = (struct og_cl_job *)slot->job;
-    uint32_t *offsets = (uint32_t *)(job + 1);
+    struct og_cl_key_reference *references = (struct og_cl_key_reference *)(job + 1);
     size_t used = first_image_offset(slot->count);
 
     job->exponent_bits = 0;
     for (size_t i = 0; i < slot->count; i++) {
         if (i > 0 && keys[i] == keys[i - 1]) {
-            offsets[i] = offsets[i - 1];
+            references[i] = references[i - 1];
             continue;
         }
         const struct og_cl_host_key *key = (const struct og_cl_host_key *)keys[i];
-        offsets[i] = used;
+        references[i] = (struct og_cl_key_reference){used, key->head.serial};
         job->exponent_bits |= key->head.e;
         memcpy(slot->job + used, (const uint8_t *)key + offsetof(struct og_cl_host_key, head),
                key->image_bytes[slot->kind]);

@@ -11,7 +11,7 @@ struct og_cl_slot {
 
     enum og_batch_kind kind;
     unsigned size_class;
-    uint8_t *job;     /* in staging memory: struct og_cl_job, then the offsets and key images */
+    uint8_t *job;     /* in staging memory: struct og_cl_job, then key references and images */
     size_t job_bytes; /* 0 until launched */
     size_t count;
 };

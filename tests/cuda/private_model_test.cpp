@@ -1,6 +1,7 @@
 // The CUDA private-operation kernels and their key set-up, run on the host against BIGNUM.
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -41,12 +42,20 @@ struct Key {
         CU_ASSERT(private_key_fill(basis, words, image.data()));
         keyed_seeds_fill(basis, words, &image[KeyLayout(basis.size).words]);
         e = words.e;
+        serial = words.serial;
     }
 
     std::unique_ptr<RSA, decltype(&RSA_free)> rsa;
     std::vector<u32> image;
     u64 e;
+    u32 serial;
 };
+
+RSA *usual_key(const RnsBasis &basis, unsigned variant = 0)
+{
+    const int bits = 32 * static_cast<int>(basis.size.prime_words);
+    return og_test_key(bits, bits, OG_PRIME_RANDOM, 65537, variant);
+}
 
 Bytes to_bytes(const BIGNUM *number, size_t length)
 {
@@ -101,6 +110,7 @@ void run_and_compare(const RnsBasis &basis, const EngineTables &tables,
     const unsigned blocks =
         (count + block_operations - 1) / block_operations * Kernel::kBlocksPerOperation;
     std::vector<const u32 *> keys;
+    std::vector<u32> serials;
     std::vector<u32> input(count * stride / 4);
     std::vector<u32> output(input.size(), ~0U);
     std::vector<u32> stash(size_t{blocks} * Kernel::kStashBytes / 4);
@@ -109,6 +119,7 @@ void run_and_compare(const RnsBasis &basis, const EngineTables &tables,
 
     for (size_t i = 0; i < count; i++) {
         keys.push_back(jobs[i].key->image.data());
+        serials.push_back(jobs[i].key->serial);
         memcpy(&input[i * stride / 4], jobs[i].input.data(), stride);
         batch.blinding_bits |= jobs[i].key->e - 1;
     }
@@ -121,6 +132,7 @@ void run_and_compare(const RnsBasis &basis, const EngineTables &tables,
         batch.tables.keyed_matrix = keyed->matrix.data();
     }
     batch.keys = keys.data();
+    batch.key_serials = serials.data();
     batch.input = input.data();
     batch.output = output.data();
     batch.verdicts = verdicts.data();
@@ -229,7 +241,7 @@ template <class Kernel>
 void zero_is_not_raised()
 {
     const RnsBasis basis(kSizeClasses[0]);
-    const Key key(basis, og_test_key(512, 512, OG_PRIME_RANDOM, 65537, 0));
+    const Key key(basis, usual_key(basis));
     const Job zero = make_job(key, 1, size_t{8} * basis.size.prime_words, nullptr);
     const og::simt::ProductCounts before = og::simt::products_made();
 
@@ -267,76 +279,117 @@ struct ErasingKernel : PrivateKernel<0, SplitEngine<0, 1>, ErasingChains, 1> {
 void an_operand_that_turns_to_zero_fails_the_check()
 {
     const RnsBasis basis(kSizeClasses[0]);
-    const Key key(basis, og_test_key(512, 512, OG_PRIME_RANDOM, 65537, 0));
+    const Key key(basis, usual_key(basis));
     Job job = make_job(key, 0, size_t{8} * basis.size.prime_words, nullptr);
 
     job.expected.clear();
     run_and_compare<ErasingKernel>(basis, EngineTables(basis, EngineKind::split), {job});
 }
 
-void a_damaged_key_releases_nothing()
+struct Damage {
+    unsigned at;
+    unsigned zeroed_words = 0; // with none, one bit flips
+    unsigned operand_kind = 6;
+};
+
+// Each damage is to a key of its own, and one sound operation follows them.
+template <class Kernel>
+void damage_is_withheld(const std::vector<Damage> &damages)
 {
-    const RnsBasis basis(kSizeClasses[0]);
-    const KeyLayout layout(basis.size);
-    const unsigned p = layout.halves;
-    const unsigned q = p + layout.half_words;
-    struct Damage {
-        unsigned at, zeroed_words; // with no words to zero, one bit flips
-    };
-    const Damage damages[] = {
-        {p + layout.quotient_factor + 3, 0},
-        {q + layout.prime, 0},
-        {p + layout.one + 25, 0},
-        {q + layout.cube + 1, 0},
-        {p + layout.coefficient, 0},
-        {q + layout.other_prime + 7, 0},
-        {p + layout.schedule + 50, 0},
-        {layout.modulus + 2, 0},
-        {p, layout.half_words},
-        {q + layout.one, 2 * basis.size.channels},
-        {q + layout.cube, 2 * basis.size.channels},
-        {p, 2 * layout.half_words},
-    };
+    const RnsBasis basis(kSizeClasses[Kernel::kSizeClass]);
+    const size_t stride = size_t{8} * basis.size.prime_words;
     uint64_t seed = 1;
-    std::vector<Key> keys;
+    std::deque<Key> keys;
     std::vector<Job> jobs;
 
-    keys.reserve(OG_COUNT(damages) + 1);
-    for (size_t i = 0; i <= OG_COUNT(damages); i++) {
-        Key &key = keys.emplace_back(basis, og_test_key(512, 512, OG_PRIME_RANDOM, 65537, 0));
-        jobs.push_back(make_job(key, 6, size_t{8} * basis.size.prime_words, &seed));
-        if (i == OG_COUNT(damages))
-            break;
-        key.image[damages[i].at] ^= 1;
-        std::fill_n(&key.image[damages[i].at], damages[i].zeroed_words, 0);
+    for (const Damage &damage : damages) {
+        Key &key = keys.emplace_back(basis, usual_key(basis));
+        jobs.push_back(make_job(key, damage.operand_kind, stride, &seed));
         jobs.back().expected.clear();
+        key.image[damage.at] ^= 1;
+        std::fill_n(&key.image[damage.at], damage.zeroed_words, 0);
     }
-    run_and_compare<PortableBulkKernel<0>>(basis, EngineTables(basis, EngineKind::split), jobs);
+    jobs.push_back(make_job(keys.emplace_back(basis, usual_key(basis)), 6, stride, &seed));
+    run_and_compare<Kernel>(basis, EngineTables(basis, Kernel::kEngine), jobs);
 }
 
-void damaged_seeds_release_nothing()
-{
-    const RnsBasis basis(kSizeClasses[1]);
-    const SeedLayout layout(basis.size);
-    const unsigned p = KeyLayout(basis.size).words;
-    Key key(basis, og_test_key(1024, 1024, OG_PRIME_RANDOM, 65537, 0));
-    Key wiped(basis, og_test_key(1024, 1024, OG_PRIME_RANDOM, 65537, 0));
-    uint64_t seed = 3;
-    std::vector<Job> jobs;
+// Unblinded, an operand of 1 would come out right under any exponent.
+constexpr unsigned kOperandOfOne = 2;
 
-    key.image[p + layout.half_words + layout.diagonal + 7] ^= 1;
-    std::fill_n(&wiped.image[p], 2 * layout.half_words, 0);
-    for (const Key *damaged : {&key, &wiped}) {
-        jobs.push_back(make_job(*damaged, 6, size_t{8} * basis.size.prime_words, &seed));
-        jobs.back().expected.clear();
-    }
-    run_and_compare<KeyedKernel<1>>(basis, EngineTables(basis, EngineKind::split), jobs);
+template <class Kernel>
+void window_kernel_withholds_damage()
+{
+    constexpr SizeClass size = kSizeClasses[Kernel::kSizeClass];
+    constexpr KeyLayout layout(size);
+    const unsigned p = layout.halves;
+    const unsigned q = p + layout.half_words;
+    const unsigned step = layout.schedule + layout.steps / kStepsPerWord / 2;
+    std::vector<Damage> damages = {
+        {p + layout.one + 25},
+        {q + layout.cube + 1},
+        {p + layout.coefficient},
+        {q + layout.other_prime + 7},
+        {p + step},
+        {p + step, 0, kOperandOfOne},
+        {q + step, 0, kOperandOfOne},
+        {layout.modulus + 2},
+        {layout.serial},
+        {q + layout.one, 2 * size.channels},
+        {q + layout.cube, 2 * size.channels},
+    };
+    // The one-key kernel's operations share their primes, so these would harm the sound one too.
+    if (!std::is_same_v<Kernel, OneKeyBulkKernel>)
+        damages.insert(damages.end(), {{p + layout.quotient_factor + 3},
+                                       {q + layout.prime},
+                                       {p, layout.half_words},
+                                       {p, 2 * layout.half_words}});
+    damage_is_withheld<Kernel>(damages);
+}
+
+void a_damaged_key_releases_nothing()
+{
+    window_kernel_withholds_damage<PortableBulkKernel<0>>();
+    window_kernel_withholds_damage<HopperBulkKernel<0>>();
+}
+
+void the_quad_kernel_withholds_damage()
+{
+    window_kernel_withholds_damage<PortableBulkKernel<1>>();
+}
+
+void the_one_key_kernel_withholds_damage()
+{
+    window_kernel_withholds_damage<OneKeyBulkKernel>();
+}
+
+void the_keyed_kernel_withholds_damage()
+{
+    constexpr KeyLayout key(kSizeClasses[1]);
+    constexpr SeedLayout seeds(kSizeClasses[1]);
+
+    damage_is_withheld<KeyedKernel<1>>({{key.words + seeds.half_words + seeds.diagonal + 7},
+                                        {key.words, 2 * seeds.half_words},
+                                        {key.halves + key.exponent + 5, 0, kOperandOfOne},
+                                        {key.serial}});
+}
+
+// The other key's image is sound, so only the serial number tells.
+void an_address_that_leads_to_another_key_releases_nothing()
+{
+    const RnsBasis basis(kSizeClasses[0]);
+    Key key(basis, usual_key(basis));
+    uint64_t seed = 3;
+    Job job = make_job(key, 6, size_t{8} * basis.size.prime_words, &seed);
+
+    job.expected.clear();
+    key.image = Key(basis, usual_key(basis, 1)).image;
+    run_and_compare<QuickKernel<0>>(basis, EngineTables(basis, EngineKind::split), {job});
 }
 
 void wiped_matrices_release_nothing()
 {
     const RnsBasis basis(kSizeClasses[0]);
-    const Key key(basis, og_test_key(512, 512, OG_PRIME_RANDOM, 65537, 0));
+    const Key key(basis, usual_key(basis));
     EngineTables tables(basis, EngineKind::split);
     uint64_t seed = 2;
     Job job = make_job(key, 6, size_t{8} * basis.size.prime_words, &seed);
@@ -437,7 +490,10 @@ int main()
         OG_TEST(portable_kernels_match_bignum),
         OG_TEST(warpgroup_kernels_match_bignum),
         OG_TEST(a_damaged_key_releases_nothing),
-        OG_TEST(damaged_seeds_release_nothing),
+        OG_TEST(the_quad_kernel_withholds_damage),
+        OG_TEST(the_one_key_kernel_withholds_damage),
+        OG_TEST(the_keyed_kernel_withholds_damage),
+        OG_TEST(an_address_that_leads_to_another_key_releases_nothing),
         OG_TEST(wiped_matrices_release_nothing),
         OG_TEST(a_zero_operand_is_blinded),
         OG_TEST(an_operand_that_turns_to_zero_fails_the_check),

@@ -20,6 +20,7 @@ constexpr u8 kUntouched = 0xee;
 struct Key {
     og_oracle oracle;
     std::vector<Words4> image;
+    u32 serial = 0;
 };
 
 // Operation i uses key i mod keys.size(), and that key's operand first_operand + i / keys.size().
@@ -41,6 +42,7 @@ Key load(RSA *rsa, size_t words)
     const og_key_numbers public_part = {test.numbers.e, test.numbers.n, {}, {}, {}, {}, {}};
     og_require(og_rsa_words_read(&read, &public_part) == OG_KEY_LOADED);
     fill_public_image(words, read, key.image.data());
+    key.serial = read.serial;
     return key;
 }
 
@@ -58,6 +60,7 @@ void check(const Case &test)
         test.harm(keys[0].image);
 
     std::vector<const void *> images(test.count);
+    std::vector<u32> serials(test.count);
     std::vector<u8> input(test.count * stride);
     std::vector<u8> output((test.count + kWarp) * stride, kUntouched);
     std::vector<u8> verdicts(test.count + kWarp, kUntouched);
@@ -65,14 +68,16 @@ void check(const Case &test)
     for (size_t i = 0; i < test.count; i++) {
         const Key &key = keys[i % keys.size()];
         images[i] = key.image.data();
+        serials[i] = key.serial;
         og_oracle_operand(&key.oracle, OG_BATCH_RSA_PUBLIC, test.first_operand + i / keys.size(),
                           &seed, &input[i * stride], stride);
     }
 
-    const bool wiped = og::simt::launch(
-        Kernel::blocks(test.count), kPublicBlockThreads, Kernel::kSharedBytes, [&] {
-            Kernel::run(images.data(), input.data(), output.data(), verdicts.data(), test.count);
-        });
+    const bool wiped = og::simt::launch(Kernel::blocks(test.count), kPublicBlockThreads,
+                                        Kernel::kSharedBytes, [&] {
+                                            Kernel::run(images.data(), serials.data(), input.data(),
+                                                        output.data(), verdicts.data(), test.count);
+                                        });
     // A warp with no operand never touches its part of shared memory.
     CU_ASSERT(wiped || test.count * kLanes % kPublicBlockThreads != 0);
 
@@ -179,6 +184,15 @@ void damaged_key_images_fail_the_check()
         });
 }
 
+// That image is sound, and its modulus is the larger, so only the serial number tells.
+void an_address_that_leads_to_another_key_fails_the_check()
+{
+    Key other = load(key(512, OG_PRIME_HIGHEST, 17), 32);
+
+    check_harm(17, [&](auto &image) { image = other.image; });
+    og_oracle_free(&other.oracle);
+}
+
 // Words of all ones and of zeros make carries cross whole lanes, which random numbers never do.
 void carries_cross_lanes()
 {
@@ -230,8 +244,11 @@ unsigned og::cuda::multiprocessor_index()
 int main()
 {
     static const og_test tests[] = {
-        OG_TEST(every_class_matches_bignum),   OG_TEST(other_shapes_match_bignum),
-        OG_TEST(damaged_words_fail_the_check), OG_TEST(damaged_key_images_fail_the_check),
+        OG_TEST(every_class_matches_bignum),
+        OG_TEST(other_shapes_match_bignum),
+        OG_TEST(damaged_words_fail_the_check),
+        OG_TEST(damaged_key_images_fail_the_check),
+        OG_TEST(an_address_that_leads_to_another_key_fails_the_check),
         OG_TEST(carries_cross_lanes),
     };
     return og_test_main("public_model", tests, OG_COUNT(tests));

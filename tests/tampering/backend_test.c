@@ -203,11 +203,11 @@ static void either_copy_of_an_input_may_be_damaged(void)
         const enum og_batch_kind kind = round / 2 % OG_BATCH_KINDS;
         struct og_batch *batch = stage(kind, subjects);
         const size_t bit = og_test_random(&seed) % (OPERATIONS * batch->stride * 8);
-        og_upload_damage = (struct og_upload_damage){2 + round % 2, bit};
+        og_upload_damage = (struct og_upload_damage){2 + round % 2, bit, false};
         expect_failures(batch, kind, subjects, 1U << (OPERATIONS - 1 - bit / 8 / batch->stride));
 
-        og_upload_damage =
-            (struct og_upload_damage){1 + round % 2, og_test_random(&seed) % (job.length * 8)};
+        og_upload_damage = (struct og_upload_damage){
+            1 + round % 2, og_test_random(&seed) % (job.length * 8), false};
         CU_ASSERT_EQUAL(run_aes(&job), OG_VERDICT_CHECK_FAILED);
     }
     og_aes_detach_and_free(backend, memory);
@@ -215,22 +215,38 @@ static void either_copy_of_an_input_may_be_damaged(void)
     og_subject_unload(backend, &subjects[1]);
 }
 
+/* Each operation meets a sound image, so only the serial number tells. */
+static void an_offset_that_leads_to_another_key_fails_the_check(void)
+{
+    struct og_subject subjects[] = {load(1024, RSA_F4), load(1024, 3)};
+
+    for (int kind = 0; kind < OG_BATCH_KINDS; kind++) {
+        og_upload_damage = (struct og_upload_damage){.which = 1, .swaps_keys = true};
+        expect_failures(stage(kind, subjects), kind, subjects, 3);
+    }
+    og_subject_unload(backend, &subjects[0]);
+    og_subject_unload(backend, &subjects[1]);
+}
+
 int main(int argc, char **argv)
 {
     /* Only OpenCL copies its inputs, and only CUDA chooses multiprocessors. */
-    static const struct og_test own_tests[] = {
+    static const struct og_test cuda_tests[] = {
+        OG_TEST(damaged_rsa_results_are_withheld_and_their_neighbours_are_not),
+        OG_TEST(one_damaged_aes_block_fails_its_batch),
         OG_TEST(aes_is_checked_elsewhere_on_a_busy_device),
+    };
+    static const struct og_test opencl_tests[] = {
+        OG_TEST(damaged_rsa_results_are_withheld_and_their_neighbours_are_not),
+        OG_TEST(one_damaged_aes_block_fails_its_batch),
         OG_TEST(either_copy_of_an_input_may_be_damaged),
+        OG_TEST(an_offset_that_leads_to_another_key_fails_the_check),
     };
 
     og_require(argc == 2);
     backend = og_open_or_exit(argv[1]);
-    const struct og_test tests[] = {
-        OG_TEST(damaged_rsa_results_are_withheld_and_their_neighbours_are_not),
-        OG_TEST(one_damaged_aes_block_fails_its_batch),
-        own_tests[is_opencl()],
-    };
-    int status = og_test_main(argv[1], tests, OG_COUNT(tests));
+    int status = is_opencl() ? og_test_main(argv[1], opencl_tests, OG_COUNT(opencl_tests))
+                             : og_test_main(argv[1], cuda_tests, OG_COUNT(cuda_tests));
     backend->calls->close(backend);
     return status;
 }

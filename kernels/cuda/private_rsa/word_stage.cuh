@@ -68,6 +68,7 @@ class WordStage {
     // This outlives the places, whose memory the exponentiation borrows.
     struct BlockState {
         const u32 *keys[kOperations];
+        u32 key_serials[kOperations];
         u32 failed[kOperations];
         u32 nonzero[kOperations]; // a secret mask
     };
@@ -103,7 +104,10 @@ class WordStage {
     OG_DEVICE void read_keys() const
     {
         for_each<1, 3>([&](unsigned operation, unsigned /*item*/) {
+            // Both readings cross the bus together.
+            const u32 serial = batch_.key_serials[source(operation)];
             block_state_.keys[operation] = batch_.keys[source(operation)];
+            block_state_.key_serials[operation] = serial;
             block_state_.failed[operation] = 0;
         });
     }
@@ -176,8 +180,8 @@ class WordStage {
         for_each<1>([&](unsigned operation, unsigned /*item*/) { carry_and_reduce(operation); });
     }
 
-    // Fails an operation unless each half's digits are one and the same number below `limit`, and
-    // its result is below n.
+    // Fails an operation unless each half's digits are one and the same number below `limit`, its
+    // result is below n, and its key is the one that the host meant.
     OG_DEVICE void judge(u32 limit) const
     {
         sync_block();
@@ -187,7 +191,8 @@ class WordStage {
             fail_if((digit ^ digits[0]) | digit / limit, operation);
         });
         for_each<1, 3>([&](unsigned operation, unsigned /*item*/) {
-            fail_if(below_modulus(operation) ^ 1, operation);
+            const u32 other_key = key(operation)[kKey.serial] ^ block_state_.key_serials[operation];
+            fail_if((below_modulus(operation) ^ 1) | other_key, operation);
         });
         sync_block();
     }

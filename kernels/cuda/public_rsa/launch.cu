@@ -13,7 +13,8 @@ static_assert(kPublicShapes[kPublicClasses - 1].words() == OG_KEY_WORDS);
 template <class Kernel>
 __global__ void __launch_bounds__(kPublicBlockThreads) rsa_public(const PublicBatch batch)
 {
-    Kernel::run(batch.keys, batch.input, batch.output, batch.verdicts, batch.count);
+    Kernel::run(batch.keys, batch.key_serials, batch.input, batch.output, batch.verdicts,
+                batch.count);
 }
 
 struct Launcher {

@@ -15,11 +15,12 @@ namespace og::cuda {
 constexpr unsigned kPublicClasses = 6;
 
 /*
- * All four arrays are addresses that the device can use, aligned to 16 bytes, and may be mapped
+ * All five arrays are addresses that the device can use, aligned to 16 bytes, and may be mapped
  * host memory. Operands, outputs and verdicts are as in struct og_batch.
  */
 struct PublicBatch {
     const void *const *keys; /* the device address of each operand's key image */
+    const uint32_t *key_serials;
     const uint8_t *input;
     uint8_t *output;
     uint8_t *verdicts;

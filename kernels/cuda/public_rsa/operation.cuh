@@ -32,6 +32,7 @@ constexpr unsigned kPublicBlockThreads = 128;
 struct alignas(16) PublicKeyHead {
     u64 e;
     u32 factor;
+    u32 serial; // see og_rsa_words
 };
 
 inline size_t public_image_bytes(size_t words)
@@ -41,11 +42,10 @@ inline size_t public_image_bytes(size_t words)
 
 inline void fill_public_image(size_t words, const og_rsa_words &key, void *image)
 {
-    auto *head = static_cast<PublicKeyHead *>(std::memset(image, 0, sizeof(PublicKeyHead)));
+    auto *head = static_cast<PublicKeyHead *>(image);
     auto *modulus = reinterpret_cast<u32 *>(head + 1);
 
-    head->e = key.e;
-    head->factor = og_montgomery_factor(key.n[0]);
+    *head = {key.e, og_montgomery_factor(key.n[0]), key.serial};
     std::memcpy(modulus, key.n, words * sizeof(u32));
     og_montgomery_radix_squared(modulus + words, key.n, words, key.modulus_words);
     og_montgomery_radix_power(modulus + 2 * words, modulus + words, key.n, words, key.e);
@@ -65,8 +65,8 @@ class PublicKernel {
         return (count * kLanes + kPublicBlockThreads - 1) / kPublicBlockThreads;
     }
 
-    static OG_DEVICE void run(const void *const *keys, const u8 *input, u8 *output, u8 *verdicts,
-                              unsigned count)
+    static OG_DEVICE void run(const void *const *keys, const u32 *key_serials, const u8 *input,
+                              u8 *output, u8 *verdicts, unsigned count)
     {
         const unsigned first =
             (block_index() * kPublicBlockThreads + thread_index()) / kWarp * kRun;
@@ -76,7 +76,9 @@ class PublicKernel {
 
         // A group with no operand works on zero, under the key of the run's last operand.
         const unsigned group = lane() / kLanes;
-        const void *const volatile *key = &keys[first + (group < present ? group : present - 1)];
+        const unsigned own = first + (group < present ? group : present - 1);
+        const void *const volatile *key = &keys[own];
+        const u32 serial = key_serials[own];
         const size_t start = size_t{first} * kOperandQuads;
         const Words4 *operands = reinterpret_cast<const Words4 *>(input) + start;
         Words4 *results = reinterpret_cast<Words4 *>(output) + start;
@@ -89,6 +91,7 @@ class PublicKernel {
             const auto *image = static_cast<const PublicKeyHead *>(*key);
             Number y = power(read_number(operands, present), image, checking, good);
             if (checking) {
+                good &= image->serial == serial;
                 good &= are_equal(y, read_number(results, present));
             } else {
                 OG_FAULT_SITE(OG_SITE_RSA_OUTPUT, image->e, y.word[0]);

@@ -147,6 +147,7 @@ void fill_public_part(u32 *image, const KeyLayout &layout, const og_rsa_words &k
 {
     image[layout.e] = static_cast<u32>(key.e);
     image[layout.e + 1] = static_cast<u32>(key.e >> 32);
+    image[layout.serial] = key.serial;
     std::copy_n(key.n, key.modulus_words, image + layout.modulus);
 
     const u32 *top_word = key.n + key.modulus_words - 1;

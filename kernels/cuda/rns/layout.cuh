@@ -56,6 +56,7 @@ struct KeyLayout {
     unsigned e;          // 2 words
     unsigned top_shift;  // bits(n) - kQuotientBits
     unsigned reciprocal; // 2^(kQuotientBits + 31) / ((n >> top_shift) + 1)
+    unsigned serial;     // see og_rsa_words
     unsigned modulus;    // 2 * prime_words, and a zero word
     unsigned halves;
 
@@ -75,11 +76,12 @@ struct KeyLayout {
 
     constexpr explicit KeyLayout(SizeClass size)
         : steps(32 * size.prime_words + (32 * size.prime_words + kWindowBits - 1) / kWindowBits),
-          e(0), top_shift(2), reciprocal(3), modulus(4), halves(modulus + 2 * size.prime_words + 1),
-          quotient_factor(0), quotient_ratio(size.channels), prime(2 * size.channels),
-          one(prime + size.channels), cube(one + 2 * size.channels),
-          coefficient(cube + 2 * size.channels), other_prime(coefficient + 2 * size.channels),
-          exponent(other_prime + size.prime_words), schedule(exponent + size.prime_words + 1),
+          e(0), top_shift(2), reciprocal(3), serial(4), modulus(5),
+          halves(modulus + 2 * size.prime_words + 1), quotient_factor(0),
+          quotient_ratio(size.channels), prime(2 * size.channels), one(prime + size.channels),
+          cube(one + 2 * size.channels), coefficient(cube + 2 * size.channels),
+          other_prime(coefficient + 2 * size.channels), exponent(other_prime + size.prime_words),
+          schedule(exponent + size.prime_words + 1),
           half_words(schedule + steps / kStepsPerWord + 2), words(halves + 2 * half_words)
     {
     }
@@ -113,8 +115,9 @@ struct Tables {
 struct PrivateBatch {
     Tables tables;
     unsigned frame_bytes; // of the kernel's stack
-    // These four are in host memory.
+    // These five are in host memory.
     const u32 *const *keys;
+    const u32 *key_serials;
     const u32 *input;
     u32 *output;
     u8 *verdicts;

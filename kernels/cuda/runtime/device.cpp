@@ -20,6 +20,7 @@ struct Key : og_device_key {
     const u32 *images[OG_BATCH_KINDS];
     const u32 *keyed_image;
     u64 e;
+    u32 serial;
 };
 
 // Zeroes the stack below its caller, where earlier calls may have spilled secrets.
@@ -124,6 +125,7 @@ og_key_outcome Device::load_key(const og_key_numbers &numbers, og_device_key **k
     loaded->size_class[OG_BATCH_RSA_PUBLIC] = public_size;
     loaded->size_class[OG_BATCH_RSA_PRIVATE] = private_size;
     loaded->e = words.e;
+    loaded->serial = words.serial;
 
     const size_t public_words = public_key_bytes(public_size) / sizeof(u32);
     PrivateImage part = {};
@@ -178,6 +180,7 @@ Slot *Device::acquire(og_batch_kind kind, unsigned size_class, size_t waiting)
 cudaError_t Device::launch_private(Slot &slot)
 {
     arguments_.keys = slot.key_images.get();
+    arguments_.key_serials = slot.key_serials.get();
     arguments_.input = slot.input_words.get();
     arguments_.output = slot.output_words.get();
     arguments_.verdicts = slot.verdict_bytes.get();
@@ -208,8 +211,11 @@ cudaError_t Device::launch_private(Slot &slot)
 cudaError_t Device::launch_public(Slot &slot)
 {
     const PublicBatch batch = {reinterpret_cast<const void *const *>(slot.key_images.get()),
-                               slot.input, reinterpret_cast<u8 *>(slot.output_words.get()),
-                               slot.verdict_bytes.get(), static_cast<unsigned>(slot.count)};
+                               slot.key_serials.get(),
+                               slot.input,
+                               reinterpret_cast<u8 *>(slot.output_words.get()),
+                               slot.verdict_bytes.get(),
+                               static_cast<unsigned>(slot.count)};
     return public_launch(slot.size_class, batch, slot.stream.get());
 }
 
@@ -223,8 +229,11 @@ void Device::launch(Slot &slot, size_t count)
     slot.count = count;
     slot.verdicts_seen = 0;
     slot.state = OG_BATCH_RUNNING;
-    for (size_t i = 0; i < count; i++)
-        slot.key_images[i] = static_cast<const Key *>(slot.keys[i])->images[slot.kind];
+    for (size_t i = 0; i < count; i++) {
+        const Key &key = *static_cast<const Key *>(slot.keys[i]);
+        slot.key_images[i] = key.images[slot.kind];
+        slot.key_serials[i] = key.serial;
+    }
 
     make_current();
     require(slot.kind == OG_BATCH_RSA_PRIVATE ? launch_private(slot) : launch_public(slot),

@@ -6,6 +6,7 @@ Slot::Slot()
     : og_batch{}, stream(new_stream()), input_words(pinned_array<u32>(kOperandBytes / sizeof(u32))),
       output_words(pinned_array<u32>(kOperandBytes / sizeof(u32))),
       key_images(pinned_array<const u32 *>(kMostOperations)),
+      key_serials(pinned_array<u32>(kMostOperations)),
       verdict_bytes(pinned_array<u8>(kMostOperations)),
       stash(device_array<u32>(kStashBytes / sizeof(u32))), key_handles(kMostOperations)
 {

@@ -27,6 +27,7 @@ struct Slot : og_batch {
     Stream stream;
     PinnedArray<u32> input_words, output_words;
     PinnedArray<const u32 *> key_images;
+    PinnedArray<u32> key_serials;
     PinnedArray<u8> verdict_bytes;
     DeviceArray<u32> stash;
     std::vector<const og_device_key *> key_handles;

@@ -74,11 +74,12 @@ OG_DEVICE void sync_block()
     __syncthreads();
 }
 
-// A barrier for the block's first kThreads threads. Each warp may come to it from its own code.
+// A barrier for the block's first kThreads threads. Each warp may come to it from its own code,
+// which PTX allows of `barrier` but not of `bar`.
 template <unsigned kThreads>
 OG_DEVICE void sync_first()
 {
-    asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+    asm volatile("barrier.sync 1, %0;" ::"n"(kThreads) : "memory");
 }
 
 OG_DEVICE void sync_warp()

@@ -73,6 +73,19 @@ struct og_batch {
     uint8_t *input;
     const uint8_t *output;
     const uint8_t *verdicts; /* enum og_verdict */
+    /* Once launched, the kernel's name. NULL where one kernel serves this kind at every depth. */
+    const char *kernel;
+};
+
+/*
+ * Values of `waiting` that between them reach each private kernel of an idle H100. With RSA-2048,
+ * the last reaches the one-key kernel if the batch has one key.
+ */
+enum {
+    OG_FEW_WAITING = 1,
+    OG_SEVERAL_WAITING = 100,
+    OG_SOME_WAITING = 2500,
+    OG_MANY_WAITING = 100000,
 };
 
 enum og_batch_state {

@@ -123,8 +123,8 @@ static struct og_batch *stage(const struct og_workload *workload)
     return batch;
 }
 
-/* The second subject is the composite one. */
-static void expect_odd_positions_withheld(const struct og_workload *workload)
+/* Returns the kernel's name. */
+static const char *expect_last_subject_withheld(const struct og_workload *workload)
 {
     struct og_batch *batch = stage(workload);
     BN_CTX *context = BN_CTX_new();
@@ -137,7 +137,7 @@ static void expect_odd_positions_withheld(const struct og_workload *workload)
 
     for (size_t i = 0; i < GUARDED_OPERATIONS; i++) {
         const uint8_t *output = batch->output + i * stride;
-        if (i % 2 == 1) {
+        if ((i + 1) % workload->subject_count == 0) {
             CU_ASSERT_EQUAL(batch->verdicts[i], OG_VERDICT_CHECK_FAILED);
             CU_ASSERT(is_zero(output, stride));
         } else {
@@ -146,8 +146,10 @@ static void expect_odd_positions_withheld(const struct og_workload *workload)
                                         batch->input + i * stride, output, stride, context));
         }
     }
+    const char *kernel = og_kernel_name(og_backend_under_test, batch);
     og_backend_under_test->calls->release(og_backend_under_test, batch);
     BN_CTX_free(context);
+    return kernel;
 }
 
 void failed_check_zeroes_only_its_output(void)
@@ -163,8 +165,33 @@ void failed_check_zeroes_only_its_output(void)
         for (size_t route = 0; route < OG_ROUTES; route++) {
             struct og_workload workload = og_route(route, subjects, OG_COUNT(subjects));
             if (workload.kind == OG_BATCH_RSA_PRIVATE)
-                expect_odd_positions_withheld(&workload);
+                expect_last_subject_withheld(&workload);
         }
+        og_subject_unload(backend, &subjects[0]);
+        og_subject_unload(backend, &subjects[1]);
+    }
+}
+
+/* A card that runs a deep mixed batch of RSA-2048 on warpgroups has another kernel for one key. */
+void a_deep_batch_of_one_bad_key_is_withheld(void)
+{
+    struct og_backend *backend = og_backend_under_test;
+
+    for (int composite_first = 0; composite_first < 2; composite_first++) {
+        struct og_subject subjects[] = {
+            og_subject_load(backend, usual_key(1024)),
+            og_subject_load(backend, composite_key(1024, composite_first))};
+        struct og_workload workload = {.kind = OG_BATCH_RSA_PRIVATE,
+                                       .waiting = OG_MANY_WAITING,
+                                       .subjects = subjects,
+                                       .subject_count = OG_COUNT(subjects)};
+        const char *for_mixed_keys = expect_last_subject_withheld(&workload);
+
+        workload.subjects = &subjects[1];
+        workload.subject_count = 1;
+        const char *for_one_key = expect_last_subject_withheld(&workload);
+        if (strcmp(for_mixed_keys, "warpgroup") == 0)
+            CU_ASSERT_STRING_EQUAL(for_one_key, "one-key");
         og_subject_unload(backend, &subjects[0]);
         og_subject_unload(backend, &subjects[1]);
     }
@@ -183,7 +210,7 @@ void an_empty_modulus_fails_the_check(void)
                                     og_subject_load(backend, usual_key(512))};
     const struct og_workload workload = og_route(0, subjects, OG_COUNT(subjects));
     ((struct og_cl_host_key *)subjects[1].loaded)->head.modulus_words = 0;
-    expect_odd_positions_withheld(&workload);
+    expect_last_subject_withheld(&workload);
     og_subject_unload(backend, &subjects[0]);
     og_subject_unload(backend, &subjects[1]);
 }

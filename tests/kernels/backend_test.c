@@ -62,6 +62,7 @@ int main(int argc, char **argv)
         OG_TEST(unsupported_keys_are_refused),
         OG_TEST(public_keys_serve_public_batches),
         OG_TEST(failed_check_zeroes_only_its_output),
+        OG_TEST(a_deep_batch_of_one_bad_key_is_withheld),
         OG_TEST(an_empty_modulus_fails_the_check),
         OG_TEST(release_wipes_operands_and_results),
         OG_TEST(room_runs_out_and_returns),

@@ -5,10 +5,6 @@
 #include "tests/kernels/workload.h"
 
 enum {
-    OG_FEW_WAITING = 1,
-    OG_SEVERAL_WAITING = 100,
-    OG_SOME_WAITING = 2500,
-    OG_MANY_WAITING = 100000,
     /* Private batches at four queue depths and public ones at two: every way to run a class. */
     OG_ROUTES = 6,
 };
@@ -35,6 +31,7 @@ void inconsistent_keys_are_refused(void);
 void unsupported_keys_are_refused(void);
 void public_keys_serve_public_batches(void);
 void failed_check_zeroes_only_its_output(void);
+void a_deep_batch_of_one_bad_key_is_withheld(void);
 void an_empty_modulus_fails_the_check(void);
 void release_wipes_operands_and_results(void);
 void room_runs_out_and_returns(void);

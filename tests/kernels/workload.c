@@ -129,6 +129,11 @@ static bool is_done(struct og_backend *backend, struct og_batch *batch)
     return state == OG_BATCH_DONE;
 }
 
+const char *og_kernel_name(const struct og_backend *backend, const struct og_batch *batch)
+{
+    return batch->kernel != NULL ? batch->kernel : backend->name;
+}
+
 void og_run_batch(struct og_backend *backend, struct og_batch *batch, size_t count)
 {
     backend->calls->launch(backend, batch, count);
@@ -160,6 +165,7 @@ static size_t launch_next(struct run *run, const struct og_workload *workload, s
                           batch->input + i * batch->stride, batch->stride);
     }
     backend->calls->launch(backend, batch, flight.count);
+    run->tally.last_kernel = og_kernel_name(backend, batch);
     og_require(run->in_flight < OG_BACKEND_MAX_BATCHES);
     run->flights[run->in_flight++] = flight;
     if (run->in_flight > run->tally.most_in_flight)

@@ -24,6 +24,7 @@ struct og_tally {
     size_t right;
     size_t wrong; /* a failed check counts here */
     size_t most_in_flight;
+    const char *last_kernel; /* see og_kernel_name */
 };
 
 /* Without a device the program is skipped, or fails if the whole suite depends on that backend. */
@@ -36,6 +37,9 @@ void og_subject_unload(struct og_backend *backend, struct og_subject *subject);
 /* Runs the workloads side by side, with as many batches in flight as the backend allows. */
 struct og_tally og_run_workloads(struct og_backend *backend, const struct og_workload *workloads,
                                  size_t count);
+
+/* Of a launched batch. A backend's only kernel goes by the backend's name. */
+const char *og_kernel_name(const struct og_backend *backend, const struct og_batch *batch);
 
 /* Launches one batch and waits until it is done. */
 void og_run_batch(struct og_backend *backend, struct og_batch *batch, size_t count);

@@ -115,6 +115,19 @@ static void a_wrong_known_answer_sets_the_device_aside(void)
     finish_with(NULL, 0);
 }
 
+static void so_does_one_from_a_kernel_for_deeper_queues(void)
+{
+    static const size_t depths[] = {OG_SEVERAL_WAITING, OG_SOME_WAITING, OG_MANY_WAITING};
+
+    for (size_t i = 0; i < OG_COUNT(depths); i++) {
+        og_rig_prepare();
+        og_fake.bad_kernel_depth = depths[i];
+        CU_ASSERT_FATAL(og_rig_start(OG_SERVICE_NO_DEVICE));
+        CU_ASSERT(og_test_await_status(og_rig.socket, "wrong private result"));
+        finish_with(NULL, 0);
+    }
+}
+
 static void a_batch_that_fails_in_the_known_answer_test_does_not(void)
 {
     og_rig_prepare();
@@ -221,6 +234,7 @@ int main(void)
         OG_TEST(a_stand_in_for_cuda_serves_until_cuda_starts),
         OG_TEST(a_service_without_a_device_gives_way_to_all_but_its_starter),
         OG_TEST(a_wrong_known_answer_sets_the_device_aside),
+        OG_TEST(so_does_one_from_a_kernel_for_deeper_queues),
         OG_TEST(a_batch_that_fails_in_the_known_answer_test_does_not),
         OG_TEST(room_that_comes_without_a_release_is_found),
         OG_TEST(a_failed_batch_reopens_the_device),

@@ -28,7 +28,7 @@ struct fake_batch {
     _Atomic bool taken;
     enum og_batch_kind kind;
     enum og_batch_state state;
-    size_t count;
+    size_t waiting, count;
     uint64_t due_ns;
     const struct og_device_key *keys[MAX_CAPACITY];
     uint8_t verdicts[MAX_CAPACITY];
@@ -132,8 +132,10 @@ static struct og_batch *acquire(struct og_backend *backend, enum og_batch_kind k
                                     batch->keys,
                                     batch->operands,
                                     batch->operands,
-                                    batch->verdicts};
+                                    batch->verdicts,
+                                    og_fake.bad_kernel_depth != 0 ? "one of several" : NULL};
     batch->kind = kind;
+    batch->waiting = waiting;
     batch->state = OG_BATCH_DONE;
     batch->count = 0;
     og_fake.batches++;
@@ -197,6 +199,7 @@ static void launch(struct og_backend *backend, struct og_batch *base, size_t cou
             compute_rsa(key, batch->kind, operand, (int)base->stride);
         else
             compute_cheaply(key->masks[batch->kind], operand, base->stride);
+        operand[base->stride - 1] ^= batch->waiting == og_fake.bad_kernel_depth;
     }
     og_fake.broken_rules += !is_sound;
 }

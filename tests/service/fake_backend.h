@@ -26,6 +26,7 @@ extern struct og_fake_device {
     _Atomic uint64_t latency_ns;
     _Atomic uint64_t ping_ns; /* a neighbour's turn; 0 when it opens means no pings at all */
     _Atomic bool is_gpu, missing, miscalculates, fails_next_batch, spaces_launches;
+    _Atomic size_t bad_kernel_depth; /* if not 0, batches acquired at this depth go wrong */
     _Atomic bool holds_open, holds_loads, holds_batches;
     _Atomic bool holds_polls; /* and with them the scheduler */
     _Atomic int polls_held;

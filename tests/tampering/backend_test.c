@@ -19,7 +19,6 @@ enum {
     MIB = 1 << 20,
     /* OpenCL's sites are at the first block of a work-item, which has at most this many. */
     SITE_BLOCKS = 64,
-    DEEP_QUEUE = 100000,
 };
 
 struct og_upload_damage og_upload_damage;
@@ -171,7 +170,7 @@ static void add_ballast(void)
         if (ballast_batches[i] != NULL)
             continue;
         struct og_batch *batch =
-            backend->calls->acquire(backend, OG_BATCH_RSA_PRIVATE, size_class, DEEP_QUEUE);
+            backend->calls->acquire(backend, OG_BATCH_RSA_PRIVATE, size_class, OG_MANY_WAITING);
         if (batch == NULL)
             break;
         for (size_t j = 0; j < batch->capacity; j++)

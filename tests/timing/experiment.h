@@ -11,14 +11,6 @@
 enum {
     /* Operations at a time. A GPU runs each on multiprocessors of its own. */
     OG_SIDE_BY_SIDE = 6,
-    /*
-     * Queue depths at which an H100 takes each of its kernels. The last two are the same kernel
-     * except with RSA-2048, where the deepest queue gets the one for a batch with one key.
-     */
-    OG_EMPTY_QUEUE = 1,
-    OG_SHALLOW_QUEUE = 100,
-    OG_DEEP_QUEUE = 2500,
-    OG_DEEPEST_QUEUE = 100000,
     OG_AES_JOB_BYTES = 16 << 10,
 
     /*
@@ -34,10 +26,14 @@ struct og_plan {
     struct og_backend *backend; /* for the kernels */
     const char *socket;         /* for decryption */
     int bits;
-    int variant; /* a queue depth for the RSA kernels, and a padding for decryption */
+    int variant;        /* a queue depth for the RSA kernels, and a padding for decryption */
+    const char *kernel; /* the RSA kernel that every batch must reach */
     bool leaky;
     uint64_t seed;
 };
+
+/* The kernel that one operation of the plan's size reaches at its depth. */
+const char *og_find_kernel(const struct og_plan *plan);
 
 /* Each fills all the times, checks every result, and exits if one is wrong. */
 void og_time_exponents(const struct og_plan *plan, struct og_timing *times, size_t count);

@@ -1,11 +1,14 @@
 #!/usr/bin/env python3
 """Has Nsight Compute count the CUDA kernels' instructions and bank conflicts, secret by secret.
 
-The counts must be equal, and must differ for a leaky variant.
+The counts must be equal, and must differ for a leaky variant. A second pass makes Hopper use the
+large-batch kernels of other cards.
 """
 
 import argparse
 import csv
+import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -17,23 +20,41 @@ INSTRUCTIONS = "smsp__inst_executed.sum"
 PASSES, IDEAL_PASSES = "memory_l1_wavefronts_shared", "memory_l1_wavefronts_shared_ideal"
 METRICS = INSTRUCTIONS, PASSES, IDEAL_PASSES
 LEAKY = "leaky"
+PORTABLE = "OSSL_GPU_CUDA_PORTABLE"
+# What the profiler's name for each of the backend's kernels contains.
+FUNCTIONS = {
+    "keyed": "KeyedChains",
+    "small-batch": "PairedChains",
+    "warpgroup": "WarpgroupEngine",
+    "one-key": "OneKeyEngine",
+    "quad": "QuadEngine",
+    "split": "SplitEngine.*SlidingWindow",
+    "aes": "aes_ctr",
+}
 
 Counts = tuple[int, ...]
+Launch = tuple[str, Counts]
+# By work and kernel, and then by secret.
+Table = dict[tuple[str, str], dict[str, Counts]]
 
 
-def read_counts(report: str) -> list[Counts]:
-    """For each launch: instructions, passes through shared memory, and passes due to conflicts."""
-    table = csv.DictReader(line for line in report.splitlines() if line.startswith('"'))
-    launches = (row for row in table if row["ID"])
-    numbers = ([round(float(row[name].replace(",", ""))) for name in METRICS] for row in launches)
-    return [(instructions, passes, passes - ideal) for instructions, passes, ideal in numbers]
+def read_launches(report: str) -> list[Launch]:
+    """Each one's function; its instructions, passes through shared memory, and conflicts."""
+    launches: list[Launch] = []
+    for row in csv.DictReader(line for line in report.splitlines() if line.startswith('"')):
+        if row["ID"]:
+            instructions, passes, ideal = (round(float(row[m].replace(",", ""))) for m in METRICS)
+            launches.append((row["Kernel Name"], (instructions, passes, passes - ideal)))
+    return launches
 
 
-def by_kernel(labels: str, counts: list[Counts]) -> dict[str, dict[str, Counts]]:
-    kernels: dict[str, dict[str, Counts]] = {}
-    for label, launch in zip(labels.splitlines(), counts, strict=True):
-        kernel, secret = label.split("\t")
-        kernels.setdefault(kernel, {})[secret] = launch
+def by_kernel(labels: str, launches: list[Launch]) -> Table:
+    kernels: Table = {}
+    for label, (function, counts) in zip(labels.splitlines(), launches, strict=True):
+        work, kernel, secret = label.split("\t")
+        if not re.search(FUNCTIONS[kernel], function):
+            raise ValueError(f"{function} ran in place of the {kernel} kernel")
+        kernels.setdefault((work, kernel), {})[secret] = counts
     return kernels
 
 
@@ -44,15 +65,25 @@ def verdict(secrets: dict[str, Counts]) -> str:
     return "PLANTED LEAK MISSED" if secrets[LEAKY] in honest else "equal"
 
 
-def profile(build: Path, bits: list[int], report: Path) -> str:
+def profile(build: Path, bits: list[int], report: Path, portable: bool) -> Table:
     command = ["ncu", "--clock-control", "none", "--metrics", ",".join(METRICS)]
     command += ["--kernel-name", "regex:^(?!copy_key)", "--csv", "--page", "raw"]
-    command += ["--print-units", "base", "--log-file", str(report)]
+    command += [
+        "--print-kernel-base",
+        "mangled",
+        "--print-units",
+        "base",
+        "--log-file",
+        str(report),
+    ]
     command += [str(build / "tests/bin/timing_launches"), "cuda", *map(str, bits)]
-    result = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    environment = {name: value for name, value in os.environ.items() if name != PORTABLE}
+    if portable:
+        environment[PORTABLE] = "1"
+    result = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment)
     if result.returncode != 0:
         sys.exit(f"kernel_counts.py: ncu failed:\n{report.read_text()}")
-    return result.stdout
+    return by_kernel(result.stdout, read_launches(report.read_text()))
 
 
 def main() -> int:
@@ -60,22 +91,23 @@ def main() -> int:
     add = parser.add_argument
     add("--build", type=Path, default=Path(__file__).resolve().parents[2] / "build", help="folder")
     add("--bits", type=int, nargs="+", default=[1024, 2048, 3072, 4096], help="of the RSA keys")
-    add("--report", type=Path, help="where to keep the profiler's output")
+    add("--report", type=Path, help="keeps ncu's output here, and in REPORT.portable")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
         report = options.report or Path(folder, "report.csv")
         try:
-            labels = profile(options.build, options.bits, report)
-            kernels = by_kernel(labels, read_counts(report.read_text()))
+            kernels = profile(options.build, options.bits, report, portable=False)
+            others = profile(options.build, options.bits, Path(f"{report}.portable"), portable=True)
         except (OSError, KeyError, ValueError) as error:
             sys.exit(f"kernel_counts.py: no counts from ncu: {error!r}")
 
-    row = "{:22} {:8} {:>13} {:>14} {:>10}  {}"
-    print(row.format("kernel", "secret", "instructions", "shared passes", "conflicts", ""))
-    for kernel, secrets in kernels.items():
+    kernels |= {row: secrets for row, secrets in others.items() if row not in kernels}
+    line = "{:22} {:12} {:8} {:>13} {:>14} {:>10}  {}"
+    print(line.format("work", "kernel", "secret", "instructions", "shared passes", "conflicts", ""))
+    for row, secrets in kernels.items():
         for secret, counts in secrets.items():
-            print(row.format(kernel, secret, *counts, verdict(secrets) * (secret == LEAKY)))
+            print(line.format(*row, secret, *counts, verdict(secrets) * (secret == LEAKY)))
     return 0 if {verdict(secrets) for secrets in kernels.values()} == {"equal"} else 1
 
 

@@ -99,6 +99,8 @@ static void judge(struct run *run, const struct flight *flight)
     const struct og_batch *batch = flight->batch;
     struct cell *cell = flight->cell;
 
+    og_insist(strcmp(og_kernel_name(run->plan->backend, batch), run->plan->kernel) == 0,
+              "a batch reached another kernel");
     if (!cell->judged) {
         og_insist(og_oracle_accepts(&cell->subject.oracle, OG_BATCH_RSA_PRIVATE,
                                     operand_for(flight), batch->output, batch->stride,
@@ -158,6 +160,18 @@ static void time_private(const struct og_plan *plan, bool varies_key, struct og_
         RSA_free(run.other_keys[i]);
     RSA_free(run.fixed_key);
     BN_CTX_free(run.context);
+}
+
+const char *og_find_kernel(const struct og_plan *plan)
+{
+    struct og_subject subject = og_subject_load(
+        plan->backend, og_test_key(plan->bits / 2, plan->bits / 2, OG_PRIME_RANDOM, RSA_F4, 0));
+    const struct og_workload one = {OG_BATCH_RSA_PRIVATE, plan->variant, &subject, 1, 1, 0};
+    const struct og_tally tally = og_run_workloads(plan->backend, &one, 1);
+
+    og_insist(tally.right == 1, "a result is wrong");
+    og_subject_unload(plan->backend, &subject);
+    return tally.last_kernel;
 }
 
 void og_time_exponents(const struct og_plan *plan, struct og_timing *times, size_t count)

@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(Kernel::kThreads, Kernel::kResidentBlocks)
 }
 
 template <class Kernel>
-KernelInfo describe_kernel()
+KernelInfo describe_kernel(const char *name)
 {
     return {reinterpret_cast<const void *>(rsa_private<Kernel>),
             Kernel::kSizeClass,
@@ -28,18 +28,19 @@ KernelInfo describe_kernel()
             Kernel::kTeamOperations,
             Kernel::kBlocksPerOperation,
             nullptr,
-            false};
+            false,
+            name};
 }
 
 // The family has the classes from kFirst up to kEnd.
 template <template <unsigned> class Family, unsigned kFirst, unsigned kEnd>
-KernelInfo describe_kernel(unsigned size_class)
+KernelInfo describe_kernel(unsigned size_class, const char *name)
 {
     if constexpr (kFirst == kEnd)
         return {};
     else
-        return size_class == kFirst ? describe_kernel<Family<kFirst>>()
-                                    : describe_kernel<Family, kFirst + 1, kEnd>(size_class);
+        return size_class == kFirst ? describe_kernel<Family<kFirst>>(name)
+                                    : describe_kernel<Family, kFirst + 1, kEnd>(size_class, name);
 }
 
 } // namespace og::cuda

@@ -17,6 +17,7 @@ struct KernelInfo {
     unsigned blocks_per_operation;
     const KeyedShape *keyed_shape; // null without the keyed engine
     bool needs_one_key;
+    const char *name; // for og_batch
 };
 
 KernelInfo keyed_kernel(unsigned size_class);

@@ -4,7 +4,8 @@ namespace og::cuda {
 
 KernelInfo keyed_kernel(unsigned size_class)
 {
-    KernelInfo info = describe_kernel<KeyedKernel, kFirstKeyedClass, kKeyedClassesEnd>(size_class);
+    KernelInfo info =
+        describe_kernel<KeyedKernel, kFirstKeyedClass, kKeyedClassesEnd>(size_class, "keyed");
     if (info.entry != nullptr)
         info.keyed_shape = &kKeyedShapes[size_class - kFirstKeyedClass];
     return info;

@@ -172,6 +172,7 @@ Slot *Device::acquire(og_batch_kind kind, unsigned size_class, size_t waiting)
         slot.capacity = room;
         slot.stride = is_private ? private_stride(size_class) : public_stride(size_class);
         slot.count = 0;
+        slot.kernel = nullptr;
         return &slot;
     }
     return nullptr;
@@ -195,17 +196,20 @@ cudaError_t Device::launch_private(Slot &slot)
     const PrivateClass &kernels = classes_[slot.size_class];
     const PrivateQueues &queues = private_queues_[slot.size_class];
     const KernelQueue *queue = slot.ticket.queue;
+    const auto launch_on = [&](const LoadedKernel &kernel, bool urgent) {
+        slot.kernel = kernel.info().name;
+        return kernel.launch(arguments_, urgent, slot.stream.get());
+    };
     if (queue == &queues.keyed) {
         for (size_t i = 0; i < slot.count; i++)
             slot.key_images[i] = static_cast<const Key *>(slot.keys[i])->keyed_image;
-        return kernels.keyed->launch(arguments_, true, slot.stream.get());
+        return launch_on(*kernels.keyed, true);
     }
     if (queue == &queues.quick)
-        return kernels.quick.launch(arguments_, true, slot.stream.get());
+        return launch_on(kernels.quick, true);
     const bool one_key = queue == &queues.bulk && kernels.one_key_bulk &&
                          std::equal(slot.keys + 1, slot.keys + slot.count, slot.keys);
-    return (one_key ? *kernels.one_key_bulk : kernels.bulk)
-        .launch(arguments_, false, slot.stream.get());
+    return launch_on(one_key ? *kernels.one_key_bulk : kernels.bulk, false);
 }
 
 cudaError_t Device::launch_public(Slot &slot)

@@ -26,6 +26,16 @@ static const struct key_recipe {
     {4096, 2674, 2134},
 };
 
+/* A way into each of a device's kernels. */
+static const struct route {
+    enum og_batch_kind kind;
+    size_t waiting;
+} routes[] = {
+    {OG_BATCH_RSA_PRIVATE, OG_FEW_WAITING},  {OG_BATCH_RSA_PRIVATE, OG_SEVERAL_WAITING},
+    {OG_BATCH_RSA_PRIVATE, OG_SOME_WAITING}, {OG_BATCH_RSA_PRIVATE, OG_MANY_WAITING},
+    {OG_BATCH_RSA_PUBLIC, OG_FEW_WAITING},
+};
+
 struct known_answer {
     size_t length;
     uint8_t key[6][NUMBER_BYTES];
@@ -126,23 +136,26 @@ enum og_batch_state og_await_batch(struct og_backend *backend, struct og_batch *
 
 /* A backend that spaces its launches may have no room even when idle. */
 static struct og_batch *await_room(struct og_backend *backend, const struct og_device_key *key,
-                                   enum og_batch_kind kind, uint64_t deadline_ns)
+                                   struct route route, uint64_t deadline_ns)
 {
     for (;; nap()) {
-        struct og_batch *batch = backend->calls->acquire(backend, kind, key->size_class[kind], 1);
+        struct og_batch *batch = backend->calls->acquire(
+            backend, route.kind, key->size_class[route.kind], route.waiting);
         if (batch != NULL || og_now_ns() > deadline_ns)
             return batch;
     }
 }
 
-static enum og_self_test_result try_kind(struct og_backend *backend,
-                                         const struct og_device_key *key, enum og_batch_kind kind,
-                                         const struct known_answer *known, uint64_t hang_ns,
-                                         const char **why)
+/* `has_others` tells whether another depth may reach another kernel. */
+static enum og_self_test_result try_route(struct og_backend *backend,
+                                          const struct og_device_key *key, struct route route,
+                                          const struct known_answer *known, uint64_t hang_ns,
+                                          bool *has_others, const char **why)
 {
+    enum og_batch_kind kind = route.kind;
     enum og_batch_kind inverse =
         kind == OG_BATCH_RSA_PRIVATE ? OG_BATCH_RSA_PUBLIC : OG_BATCH_RSA_PRIVATE;
-    struct og_batch *batch = await_room(backend, key, kind, og_now_ns() + hang_ns);
+    struct og_batch *batch = await_room(backend, key, route, og_now_ns() + hang_ns);
 
     *why = "the device has no room for a batch";
     if (batch == NULL)
@@ -152,6 +165,7 @@ static enum og_self_test_result try_kind(struct og_backend *backend,
     memset(batch->input, 0, padding);
     memcpy(batch->input + padding, known->outputs[inverse], known->length);
     backend->calls->launch(backend, batch, 1);
+    *has_others = batch->kernel != NULL;
 
     enum og_batch_state state = og_await_batch(backend, batch, og_now_ns() + hang_ns);
     *why = "a batch hung";
@@ -191,8 +205,10 @@ static enum og_self_test_result try_key(struct og_backend *backend, const struct
         return outcome == OG_KEY_INCONSISTENT ? OG_SELF_TEST_WRONG : OG_SELF_TEST_TROUBLE;
 
     enum og_self_test_result result = OG_SELF_TEST_PASSED;
-    for (int kind = 0; kind < OG_BATCH_KINDS && result == OG_SELF_TEST_PASSED; kind++)
-        result = try_kind(backend, key, kind, &known, hang_ns, why);
+    bool has_others = true;
+    for (size_t i = 0; i < sizeof(routes) / sizeof(routes[0]) && result == OG_SELF_TEST_PASSED; i++)
+        if (has_others || routes[i].waiting == OG_FEW_WAITING)
+            result = try_route(backend, key, routes[i], &known, hang_ns, &has_others, why);
     if (result != OG_SELF_TEST_HUNG)
         backend->calls->unload_key(backend, key);
     return result;

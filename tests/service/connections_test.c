@@ -269,6 +269,8 @@ static void a_peer_with_the_services_own_credentials_is_refused(void)
 
     og_rig_prepare();
     og_rig.options.own_pid = getpid();
+    /* We cannot ask when a device is ready, and a stop does not wait long for its self-test. */
+    og_fake.missing = true;
     CU_ASSERT_FATAL(og_rig_launch());
     CU_ASSERT(og_peer_open(&peer, og_rig.socket) == OG_WELCOME_NOT_ALLOWED);
     finish_with(&peer, 1);

@@ -56,6 +56,8 @@ bool og_rig_start(enum og_service_state state)
 
 bool og_rig_stop(void)
 {
+    /* A device that opened now would begin a self-test, for which a stop does not wait long. */
+    og_fake.missing = true;
     og_fake.holds_open = og_fake.holds_loads = og_fake.holds_batches = false;
     eventfd_write(og_rig.options.stop_descriptor, 1);
     pthread_join(og_rig.thread, NULL);

@@ -62,8 +62,7 @@ class QuadEngine {
 
     OG_DEVICE void set_prime(unsigned share, Multiplier quotient_factor, u32 prime_in_b)
     {
-        quotient_factor_[share] = quotient_factor;
-        prime_[share] = prime_in_b;
+        prime_.set(share, quotient_factor, prime_in_b);
     }
 
     // x = x * y / MA mod N, where y(i) gives share i and may read x. The whole block calls this.
@@ -73,11 +72,11 @@ class QuadEngine {
         OG_UNROLL
         for (unsigned i = 0; i < kShare; i++) {
             const u32 a = moduli(i).a;
-            post(0, i, scale(reduce_product(x[i].a, y(i).a, a), quotient_factor_[i], a));
+            post(0, i, prime_.quotient_digit(i, x[i].a, y(i).a, a));
         }
         extend<0>([&](unsigned i, u32 quotient) {
             const u32 b = moduli(i).b;
-            x[i].b = trim(reduce(multiply_add(quotient, prime_[i], product(x[i].b, y(i).b)), b), b);
+            x[i].b = prime_.result_in_b(i, x[i].b, y(i).b, quotient, b);
             post(1, i, x[i].b);
         });
         extend<1>([&](unsigned i, u32 residue) { x[i].a = residue; });
@@ -212,8 +211,7 @@ class QuadEngine {
     Residue moduli_[kOwnQuads];
     Columns matrices_[2][kOwnQuads];
     Columns alpha_;
-    Multiplier quotient_factor_[kShare] = {};
-    u32 prime_[kShare] = {};
+    PrimeSteps<kShare> prime_;
 };
 
 } // namespace og::cuda

@@ -55,6 +55,33 @@ OG_DEVICE u32 reduced_sums(const ByteSums &lower, const ByteSums &upper, u32 m)
     return HalfSums<kNarrowSumChannels>{lower, upper}.reduced(m);
 }
 
+// The two steps of a product in which N appears, for each of a thread's shares. N is secret.
+template <unsigned kShare>
+class PrimeSteps {
+  public:
+    OG_DEVICE void set(unsigned share, Multiplier quotient_factor, u32 prime_in_b)
+    {
+        quotient_factor_[share] = quotient_factor;
+        prime_[share] = prime_in_b;
+    }
+
+    // The input of the extension to B.
+    OG_DEVICE u32 quotient_digit(unsigned share, u32 x, u32 y, u32 a) const
+    {
+        return scale(reduce_product(x, y, a), quotient_factor_[share], a);
+    }
+
+    // `quotient` is that extension's output.
+    OG_DEVICE u32 result_in_b(unsigned share, u32 x, u32 y, u32 quotient, u32 b) const
+    {
+        return trim(reduce(multiply_add(quotient, prime_[share], product(x, y)), b), b);
+    }
+
+  private:
+    Multiplier quotient_factor_[kShare] = {};
+    u32 prime_[kShare] = {};
+};
+
 // The quads go through the tensor cores kChunk at a time. With kOverlap the next chunk is started
 // before this one's sums are reduced, at the cost of a second set of registers.
 template <unsigned kClass, EngineKind kForm, unsigned kWarpgroups, unsigned kChunk, bool kOverlap>
@@ -102,8 +129,7 @@ class WarpgroupEngine {
 
     OG_DEVICE void set_prime(unsigned share, Multiplier quotient_factor, u32 prime_in_b)
     {
-        quotient_factor_[share] = quotient_factor;
-        prime_[share] = prime_in_b;
+        prime_.set(share, quotient_factor, prime_in_b);
     }
 
     // x = x * y / MA mod N, where y(i) gives share i and may read x. Whole warpgroups call this.
@@ -115,12 +141,12 @@ class WarpgroupEngine {
         OG_UNROLL
         for (unsigned i = 0; i < kShare; i++) {
             const u32 a = moduli(i).a;
-            inputs[i] = scale(reduce_product(x[i].a, y(i).a, a), quotient_factor_[i], a);
+            inputs[i] = prime_.quotient_digit(i, x[i].a, y(i).a, a);
         }
         extend<0>(inputs, 0, [&](unsigned i, const ByteSums &lower, const ByteSums &upper) {
             const u32 b = moduli(i).b;
             const u32 quotient = reduced_sums<kForm>(lower, upper, b);
-            x[i].b = trim(reduce(multiply_add(quotient, prime_[i], product(x[i].b, y(i).b)), b), b);
+            x[i].b = prime_.result_in_b(i, x[i].b, y(i).b, quotient, b);
         });
         extend_to_a(x);
     }
@@ -238,8 +264,7 @@ class WarpgroupEngine {
     }
 
     Residue moduli_[kQuads];
-    Multiplier quotient_factor_[kShare] = {};
-    u32 prime_[kShare] = {};
+    PrimeSteps<kShare> prime_;
 };
 
 } // namespace og::cuda

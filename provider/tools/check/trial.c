@@ -255,16 +255,12 @@ struct og_trial og_run_trial(const struct og_program *program, const struct og_t
 {
     static EVP_PKEY *key;
     struct og_trial result = {.detail = "the process crashed, or did not finish in four minutes"};
-    struct og_trial *shared =
-        mmap(NULL, sizeof(result), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    pid_t pid = -1;
+    struct og_trial *shared = og_shared_memory(sizeof(result));
 
     if (key == NULL)
         key = EVP_PKEY_Q_keygen(NULL, NULL, "RSA", (size_t)KEY_BITS);
-    if (shared != MAP_FAILED) {
-        *shared = result;
-        pid = fork();
-    }
+    *shared = result;
+    const pid_t pid = fork();
     if (pid == 0)
         attempt(&(struct trial_child){.trial = shared}, program, plan, key);
     if (og_wait_for_child(pid, &(int){0}))
@@ -272,7 +268,6 @@ struct og_trial og_run_trial(const struct og_program *program, const struct og_t
     else
         snprintf(result.detail, sizeof(result.detail), "%s", strerror(errno));
     result.detail[sizeof(result.detail) - 1] = '\0';
-    if (shared != MAP_FAILED)
-        munmap(shared, sizeof(result));
+    munmap(shared, sizeof(result));
     return result;
 }

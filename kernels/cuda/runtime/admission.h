@@ -26,8 +26,8 @@ struct KernelQueue {
 // The ways to run one size class of private operations, from the soonest answer to the highest
 // rate.
 struct PrivateQueues {
-    KernelQueue
-        keyed; // two multiprocessors to an operation; takes no operations where a class lacks it
+    // Two multiprocessors to an operation. It takes no operations where a class lacks it.
+    KernelQueue keyed;
     KernelQueue quick;
     KernelQueue spread; // the bulk kernel with one team to a block, and so on more multiprocessors
     KernelQueue bulk;

@@ -17,13 +17,9 @@ enum {
     OG_MOST_ABANDONED_JOBS = 2048,
 };
 
-struct og_waker;
-
 /* The async jobs of a thread. Read without the lock. */
 struct og_thread_shard {
     alignas(OG_CACHE_LINE) _Atomic unsigned in_flight;
-    struct og_waker
-        *_Atomic deferred_disarm; /* see og_paused_job_leave_armed; valid under og_lock */
 };
 
 /* What a forked child begins afresh. */

@@ -4,8 +4,6 @@
 
 #include "base/bounds.h"
 #include "base/wait.h"
-#include "client/host/lock.h"
-#include "client/state.h"
 
 /* Under a tenth of the shortest deadline. */
 #define TICK_NS (4 * OG_NS_PER_MS)
@@ -79,15 +77,8 @@ static uint64_t wake_time(const struct og_paused_job *paused)
     return (paused->sent.call.next_poll_ns / TICK_NS + 1) * TICK_NS;
 }
 
-static struct og_thread_shard *shard_of(const struct og_paused_job *paused)
-{
-    return &paused->sent.call.client->activity.shards[paused->sent.shard];
-}
-
 void og_paused_job_join(struct og_waker *waker, struct og_paused_job *paused)
 {
-    atomic_compare_exchange_strong(&shard_of(paused)->deferred_disarm, &(struct og_waker *){waker},
-                                   NULL);
     pthread_mutex_lock(&waker->mutex);
     paused->wake_ns = wake_time(paused);
     paused->next = waker->paused_jobs;
@@ -131,34 +122,6 @@ bool og_paused_job_leave(struct og_waker *waker, struct og_paused_job *paused, b
     }
     pthread_mutex_unlock(&waker->mutex);
     return leaves;
-}
-
-bool og_paused_job_leave_armed(struct og_waker *waker, struct og_paused_job *paused)
-{
-    struct og_thread_shard *shard = shard_of(paused);
-
-    pthread_mutex_lock(&waker->mutex);
-    bool leaves =
-        waker->paused_jobs == paused && paused->next == NULL && shard->in_flight > 1 &&
-        atomic_compare_exchange_strong(&shard->deferred_disarm, &(struct og_waker *){NULL}, waker);
-    if (leaves)
-        unlink_job(paused);
-    pthread_mutex_unlock(&waker->mutex);
-    return leaves;
-}
-
-void og_disarm_deferred(struct og_client *client, unsigned shard)
-{
-    if (client->activity.shards[shard].deferred_disarm == NULL)
-        return;
-    og_lock();
-    struct og_waker *waker = atomic_exchange(&client->activity.shards[shard].deferred_disarm, NULL);
-    if (waker != NULL && og_waker_is_intact(waker, og_now_ns())) {
-        pthread_mutex_lock(&waker->mutex);
-        reset_timer(waker);
-        pthread_mutex_unlock(&waker->mutex);
-    }
-    og_unlock();
 }
 
 bool og_paused_jobs_include(struct og_waker *waker, const void *context)

@@ -31,15 +31,6 @@ void og_paused_job_postpone(struct og_waker *waker, struct og_paused_job *paused
  */
 bool og_paused_job_leave(struct og_waker *waker, struct og_paused_job *paused, bool expects_fire);
 
-/*
- * For a job that loops, whose next join clears the descriptor anyway: leaves with no system call.
- * Should the job finish instead, the next job to resume on its thread calls og_disarm_deferred.
- * False, with nothing done, if there is no such job.
- */
-bool og_paused_job_leave_armed(struct og_waker *waker, struct og_paused_job *paused);
-/* Takes og_lock if there is anything to do. */
-void og_disarm_deferred(struct og_client *client, unsigned shard);
-
 bool og_paused_jobs_include(struct og_waker *waker, const void *context);
 
 /* Removes the paused jobs of one wait context, and returns them chained through `next`. */

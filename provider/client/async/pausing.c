@@ -27,12 +27,12 @@ struct wait {
 
 static void abandon_paused_jobs(struct og_waker *waker, const void *context)
 {
-    og_waker_check_identity(waker);
+    /* Evicting sets the timer, unless this has found it lost. */
+    og_waker_is_intact(waker);
     for (struct og_paused_job *each = og_paused_jobs_evict(waker, context), *next; each != NULL;
          each = next) {
         next = each->next;
         og_operation_abandon(&each->sent);
-        og_disarm_deferred(waker->client, each->sent.shard);
         waker->client->counters.abandoned_jobs++;
         free(each);
     }
@@ -48,13 +48,12 @@ void og_waker_detach(struct og_waker *waker, const void *context)
     errno = hosts_errno;
 }
 
-void og_job_find_waker(struct og_job *job, struct og_client *client, uint64_t now_ns)
+void og_job_find_waker(struct og_job *job, struct og_client *client)
 {
     job->context = job->pauser->context();
     job->waker = job->pauser->find(job->context, client);
     bool inherited = job->waker != NULL && og_waker_is_inherited(job->waker);
-    job->looping = job->waker != NULL && og_waker_was_just_seen(job->waker, now_ns);
-    if (job->waker == NULL || (!inherited && og_waker_is_intact(job->waker, now_ns)))
+    if (job->waker == NULL || (!inherited && og_waker_is_intact(job->waker)))
         return;
 
     /* Where several jobs use one wait context, the others still need the waker. */
@@ -63,7 +62,6 @@ void og_job_find_waker(struct og_job *job, struct og_client *client, uint64_t no
         og_waker_detach(job->waker, job->context);
     }
     job->waker = NULL;
-    job->looping = false;
 }
 
 bool og_job_attach_waker(struct og_job *job, struct og_client *client, uint64_t now_ns)
@@ -133,7 +131,6 @@ static void block_instead(struct wait *wait)
     struct og_waker *waker = wait->job->waker;
     struct og_device_operation *sent = &wait->paused->sent;
 
-    og_disarm_deferred(sent->call.client, sent->shard);
     if (!og_call_is_answered(&sent->call))
         og_paused_job_postpone(waker, wait->paused);
     og_operation_block(sent);
@@ -143,25 +140,6 @@ static void block_instead(struct wait *wait)
     if (!og_timer_has_fired(waker->fd, FIRE_PATIENCE_MS))
         og_waker_recall(waker);
     og_paused_job_leave(waker, wait->paused, false);
-}
-
-/* A job that loops is spared the system call: it has had no time to close anything. */
-static bool waker_survived_pause(struct wait *wait)
-{
-    struct og_job *job = wait->job;
-
-    if (job->looping && og_call_is_answered(&wait->paused->sent.call))
-        atomic_store_explicit(&job->waker->seen_intact_ns, wait->now_ns, memory_order_relaxed);
-    return og_waker_is_intact(job->waker, wait->now_ns);
-}
-
-static bool leave(struct wait *wait)
-{
-    struct og_waker *waker = wait->job->waker;
-    bool fires = expects_fire(&wait->paused->sent);
-
-    return (fires && wait->job->looping && og_paused_job_leave_armed(waker, wait->paused)) ||
-           og_paused_job_leave(waker, wait->paused, fires);
 }
 
 /* Returns with the request settled and its job off the waker, or with all three inherited. */
@@ -178,12 +156,11 @@ static void pause_until_settled(struct wait *wait)
     while (pause_once(wait)) {
         if (og_call_is_inherited(&sent->call))
             return;
-        og_disarm_deferred(sent->call.client, sent->shard);
-        if (!waker_survived_pause(wait))
+        if (!og_waker_is_intact(waker))
             break;
         if (!og_call_poll(&sent->call, wait->now_ns))
             og_paused_job_stay(waker, paused);
-        else if (leave(wait))
+        else if (og_paused_job_leave(waker, paused, expects_fire(sent)))
             return;
     }
     block_instead(wait);

@@ -8,12 +8,11 @@ struct og_job {
     const struct og_pauser *pauser;
     void *context;
     struct og_waker *waker;
-    bool looping;     /* it came straight from its last operation */
     bool unannounced; /* the waker is new, and no pause has shown it to the host */
 };
 
 /* Fills in the rest from `pauser`. `waker` is NULL if the wait context has none that works. */
-void og_job_find_waker(struct og_job *job, struct og_client *client, uint64_t now_ns);
+void og_job_find_waker(struct og_job *job, struct og_client *client);
 bool og_job_attach_waker(struct og_job *job, struct og_client *client, uint64_t now_ns);
 /* Ends every operation. HAProxy aborts on finding a descriptor that no pause has shown it. */
 void og_job_drop_unannounced_waker(struct og_job *job);

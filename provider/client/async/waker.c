@@ -11,8 +11,6 @@
 #include "client/host/survey.h"
 #include "client/state.h"
 
-/* Too short for a host to close a descriptor and open another between two operations of one job. */
-#define MOMENT_NS (10 * OG_NS_PER_US)
 #define SURVEY_LIFETIME_NS OG_NS_PER_S
 
 enum {
@@ -80,11 +78,11 @@ static struct og_waker *create(struct og_client *client)
     return waker;
 }
 
-static struct og_waker *find_shared(const struct og_client *client, uint64_t now_ns)
+static struct og_waker *find_shared(const struct og_client *client)
 {
     for (struct og_waker *waker = wakers.shared; waker != NULL; waker = waker->next_shared)
         if (waker->client == client && pthread_equal(waker->thread, pthread_self()) &&
-            og_waker_is_intact(waker, now_ns))
+            og_waker_is_intact(waker))
             return waker;
     return NULL;
 }
@@ -108,7 +106,7 @@ struct og_waker *og_waker_acquire(struct og_client *client, uint64_t now_ns)
     og_lock();
     forget_ancestors_wakers();
     bool shared = should_share(client, now_ns);
-    struct og_waker *waker = shared ? find_shared(client, now_ns) : NULL;
+    struct og_waker *waker = shared ? find_shared(client) : NULL;
 
     if (waker == NULL) {
         waker = create(client);
@@ -125,25 +123,12 @@ struct og_waker *og_waker_acquire(struct og_client *client, uint64_t now_ns)
     return waker;
 }
 
-bool og_waker_was_just_seen(const struct og_waker *waker, uint64_t now_ns)
-{
-    return now_ns < atomic_load_explicit(&waker->seen_intact_ns, memory_order_relaxed) + MOMENT_NS;
-}
-
-bool og_waker_check_identity(struct og_waker *waker)
+bool og_waker_is_intact(struct og_waker *waker)
 {
     if (!waker->lost && (og_sandbox_forbids(waker->client->settings.offload_was_requested) ||
                          !og_timer_is_ours(waker->fd)))
         waker->lost = true;
     return !waker->lost;
-}
-
-bool og_waker_is_intact(struct og_waker *waker, uint64_t now_ns)
-{
-    if (og_waker_was_just_seen(waker, now_ns))
-        return !waker->lost;
-    atomic_store_explicit(&waker->seen_intact_ns, now_ns, memory_order_relaxed);
-    return og_waker_check_identity(waker);
 }
 
 enum og_sent og_waker_introduce(struct og_waker *waker)
@@ -168,10 +153,7 @@ void og_waker_recall(struct og_waker *waker)
 static void destroy(struct og_waker *waker)
 {
     og_connection_drop(waker->client->link.connection, OG_ITEM_WAKER, &waker->item);
-    for (size_t shard = 0; shard < OG_THREAD_SHARDS; shard++)
-        if (waker->client->activity.shards[shard].deferred_disarm == waker)
-            waker->client->activity.shards[shard].deferred_disarm = NULL;
-    if (og_waker_check_identity(waker))
+    if (og_waker_is_intact(waker))
         close(waker->fd);
     if (waker->shared) {
         struct og_waker **place = &wakers.shared;
@@ -194,7 +176,7 @@ static void destroy_inherited(struct og_waker *waker)
 {
     bool reused = (size_t)waker->fd < wakers.length && wakers.by_fd[waker->fd] != NULL;
 
-    if (!reused && og_waker_check_identity(waker))
+    if (!reused && og_waker_is_intact(waker))
         close(waker->fd);
     free(waker);
 }

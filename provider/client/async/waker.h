@@ -20,7 +20,6 @@ struct og_waker {
     unsigned generation;
     int fd;
     _Atomic bool lost; /* the host has closed it, or entered a sandbox */
-    _Atomic uint64_t seen_intact_ns;
 
     /* Under og_lock. */
     unsigned contexts;
@@ -49,12 +48,8 @@ static inline bool og_waker_is_inherited(const struct og_waker *waker)
 struct og_waker *og_waker_acquire(struct og_client *client, uint64_t now_ns);
 void og_waker_leave(struct og_waker *waker);
 
-/* Whether the descriptor was known to be ours so lately that the host cannot have replaced it. */
-bool og_waker_was_just_seen(const struct og_waker *waker, uint64_t now_ns);
-/* Whether the descriptor is still ours. Costs a system call. */
-bool og_waker_check_identity(struct og_waker *waker);
-/* The same, unless it was just seen. */
-bool og_waker_is_intact(struct og_waker *waker, uint64_t now_ns);
+/* Whether the descriptor is still ours. Asks the kernel, and sets `lost` if it is not. */
+bool og_waker_is_intact(struct og_waker *waker);
 
 /* Gives the service a copy of the descriptor. Needs og_lock and a link that is ready. */
 enum og_sent og_waker_introduce(struct og_waker *waker);

@@ -113,7 +113,7 @@ static struct og_readiness open_operation(struct attempt *attempt)
     struct og_job *job = &attempt->job;
 
     if (job->pauser != NULL)
-        og_job_find_waker(job, client, attempt->now_ns);
+        og_job_find_waker(job, client);
     for (;;) {
         const bool lacks_waker = job->pauser != NULL && job->waker == NULL;
 

@@ -31,6 +31,8 @@ FUNCTIONS = {
     "split": "SplitEngine.*SlidingWindow",
     "aes": "aes_ctr",
 }
+# The backend launches these by itself, so no label stands for them.
+UNLABELLED = "copy_key|echo"
 
 Counts = tuple[int, ...]
 Launch = tuple[str, Counts]
@@ -67,7 +69,7 @@ def verdict(secrets: dict[str, Counts]) -> str:
 
 def profile(build: Path, bits: list[int], report: Path, portable: bool) -> Table:
     command = ["ncu", "--clock-control", "none", "--metrics", ",".join(METRICS)]
-    command += ["--kernel-name", "regex:^(?!copy_key)", "--csv", "--page", "raw"]
+    command += ["--kernel-name", f"regex:^(?!{UNLABELLED})", "--csv", "--page", "raw"]
     command += [
         "--print-kernel-base",
         "mangled",

@@ -44,7 +44,8 @@ test_with_openssl() {
 # test_other_openssls BUILD: 3.x runs that build's binaries, and 4.0 gets a build of its own.
 test_other_openssls() {
     local version prefix binaries
-    for version in 3.5 3.6 4.0; do
+    # Ubuntu 24.04 has 3.0.13, which registers providers differently from later 3.0 releases.
+    for version in 3.0.13 3.5 3.6 4.0; do
         prefix=$1/openssl-$version binaries=$1
         if ! get_openssl "$prefix" "$version"; then
             echo "Skipped OpenSSL $version: it needs micromamba and conda-forge." >&2

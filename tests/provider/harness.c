@@ -142,6 +142,13 @@ static int match_provider(OSSL_PROVIDER *provider, void *argument)
     return 1;
 }
 
+bool og_openssl_lets_any_provider_defer(void)
+{
+    const unsigned long version = OpenSSL_version_num() >> 4;
+
+    return version >= 0x3050000 || (version >= 0x3000013 && version < 0x3010000);
+}
+
 OSSL_PROVIDER *og_find_provider(OSSL_LIB_CTX *library, const char *name)
 {
     struct provider_search search = {.name = name};

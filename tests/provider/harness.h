@@ -43,6 +43,9 @@ OSSL_LIB_CTX *og_library_without_gpu(const char *main_lines);
 void og_script_randomness(OSSL_LIB_CTX *library, uint8_t *public_bytes, size_t public_length,
                           uint8_t *private_bytes, size_t private_length);
 
+/* Otherwise only the last provider may put off its answer: see og_neighbours_survive_no_cache. */
+bool og_openssl_lets_any_provider_defer(void);
+
 /* NULL unless it is active. */
 OSSL_PROVIDER *og_find_provider(OSSL_LIB_CTX *library, const char *name);
 uint64_t og_counter(OSSL_LIB_CTX *library, const char *name);

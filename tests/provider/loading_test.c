@@ -179,17 +179,25 @@ static void providers_may_be_listed_in_any_order(void)
     }
 }
 
-static void without_the_default_provider_nothing_is_offered_until_it_comes(void)
+static void load_default_provider_late(const char *providers, struct og_work expected)
 {
-    OSSL_LIB_CTX *library = library_listing("gpu = gpu\nbase = on");
+    OSSL_LIB_CTX *library = library_listing(providers);
 
     CU_ASSERT_STRING_EQUAL(signer(library, NULL), "none");
     CU_ASSERT_STRING_EQUAL(problem(library), "the default provider is not active");
     CU_ASSERT_FALSE(OSSL_PROVIDER_available(library, "default"));
     OSSL_PROVIDER *stock = OSSL_PROVIDER_load(library, "default");
-    CU_ASSERT(signs_on_device(library));
+    CU_ASSERT(new_key_signs(library, expected));
     OSSL_PROVIDER_unload(stock);
     OSSL_LIB_CTX_free(library);
+}
+
+static void without_the_default_provider_nothing_is_offered_until_it_comes(void)
+{
+    load_default_provider_late("base = on\ngpu = gpu", (struct og_work){.device_private = 1});
+    load_default_provider_late(
+        "gpu = gpu\nbase = on",
+        (struct og_work){.device_private = og_openssl_lets_any_provider_defer()});
 }
 
 /* The build's openssl.cnf, on a system whose own file is empty. */

@@ -172,8 +172,7 @@ static void a_program_that_prefers_the_token_gets_it(void)
     static const struct og_mock_token pkcs11 = {"pkcs11", "provider=pkcs11", false};
     const struct og_mock_token *preferred[] = {&tokens[1], &pkcs11};
 
-    if (OPENSSL_version_major() == 3 && OPENSSL_version_minor() < 5 &&
-        (OPENSSL_version_minor() > 0 || OPENSSL_version_patch() < 19)) {
+    if (!og_openssl_lets_any_provider_defer()) {
         og_test_skip("this OpenSSL gives gpu the tie: see \"Limits\" in docs/routing.md");
         return;
     }

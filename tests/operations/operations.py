@@ -12,6 +12,9 @@ import pytest
 from programs import BUILD, PATIENCE, SHIPPED_CONF, clean_environment
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
+installs = pytest.mark.skipif(
+    not (BUILD / "cmake_install.cmake").exists(), reason="needs the folder that was built in"
+)
 
 # The one group that the tests' service admits.
 WORKER_GROUP = pwd.getpwnam("nobody").pw_gid

@@ -7,12 +7,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from operations import Report, as_root, attempt, install, installed, make_packages, run, write_files
+from operations import Report, as_root, attempt, install, installed, installs, make_packages, run, write_files
 from programs import BUILD, FULL, ROOT, running_service
 
-pytestmark = pytest.mark.skipif(
-    not (BUILD / "cmake_install.cmake").exists(), reason="needs the folder that was built in"
-)
+pytestmark = installs
 UNIT = "lib/systemd/system/ossl-gpud.service"
 
 

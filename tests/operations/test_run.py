@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from operations import WORKER_GROUP, as_root, attempt, install, installed, run
+from operations import WORKER_GROUP, as_root, attempt, install, installed, installs, run
 from programs import BUILD, PATIENCE, clean_environment, wait_for
 
 RUN = [BUILD / "ossl-gpu", "run", "--"]
@@ -82,6 +82,7 @@ def test_it_asks_for_offload_under_a_seccomp_filter(on_device, sign):
 
 
 @as_root
+@installs
 def test_a_program_that_changes_user_is_counted(service, on_device, sign, certificates):
     """From an installation, since the build may be closed to that user."""
     with tempfile.TemporaryDirectory() as folder:
@@ -215,6 +216,7 @@ def test_a_hostile_log_gives_one_short_plain_line():
     assert re.fullmatch(r"ossl-gpu: [ -~]{300,500}very long log\)\n", errors), errors
 
 
+@installs
 def test_the_log_is_closed_to_others_unless_the_program_could_change_user():
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)

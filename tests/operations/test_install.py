@@ -7,7 +7,17 @@ import shutil
 from pathlib import Path
 
 import pytest
-from operations import Report, as_root, attempt, install, installed, installs, make_packages, run, write_files
+from operations import (
+    Report,
+    as_root,
+    attempt,
+    install,
+    installed,
+    installs,
+    make_packages,
+    run,
+    write_files,
+)
 from programs import BUILD, FULL, ROOT, running_service
 
 pytestmark = installs

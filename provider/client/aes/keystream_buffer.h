@@ -10,8 +10,8 @@
 
 enum {
     /*
-     * Small enough to stay in the last-level cache, and deep enough to hide a round trip. At 21 GB/s
-     * an H100 is late with 3% of the segments when there are 8, and 16 gain nothing over 12.
+     * Small enough to stay in the last-level cache, and deep enough to hide a round trip. With 8,
+     * an H100 is late with 3% of them at 21 GB/s, and 16 gain nothing over 12.
      */
     OG_SEGMENTS = 12,
     OG_SEGMENT_BYTES = 512 << 10,

@@ -61,12 +61,17 @@ class Rig:
         }
 
     def run(
-        self, program: str, *arguments: object, cores: Iterable[int] = (), offload: str = "auto"
+        self,
+        program: str,
+        *arguments: object,
+        cores: Iterable[int] = (),
+        offload: str = "auto",
+        variables: dict[str, str] | None = None,
     ) -> subprocess.CompletedProcess[str]:
         command = [*pinned(cores), str(self.build / program), *map(str, arguments)]
         return subprocess.run(
             command,
-            env=self.environment(offload),
+            env=self.environment(offload) | (variables or {}),
             capture_output=True,
             text=True,
             timeout=self.patience,

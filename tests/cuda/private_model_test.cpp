@@ -454,6 +454,8 @@ void broken_keyed_bounds_are_named()
                            "a base is too small for the keyed engine");
     CU_ASSERT_STRING_EQUAL(broken_one_key_bound(RnsBasis({32, 34})),
                            "a base is too small for the one-key engine");
+    CU_ASSERT_STRING_EQUAL(broken_one_key_bound(RnsBasis({32, 44})),
+                           "the one-key engine's partial sums overflow");
 }
 
 void blinding_stream_is_chacha20()

@@ -229,12 +229,18 @@ const char *broken_one_key_bound(const RnsBasis &basis)
     if (spare_bits(basis) < 2 * std::log2(bytes + 1))
         return "a base is too small for the one-key engine";
 
-    const u32 entry = worst_entry(kModulusCeiling);
-    const double middle = bytes * (entry >> 16) + 65536;
-    static_assert(reduced(kLimitInB * kLimitInB) + 65536.0 / kModulusFloor <= kLimitInB + 1,
-                  "the result in B, before it is trimmed");
-    if (std::max(bytes * (entry & 0xffff), middle) >= kRadix)
-        return "the one-key engine's partial sums overflow";
+    // Each fold adds less than m + 2^16.
+    static_assert(fits_in_word(reduced(kLimitInA * kLimitInA) + 65536.0 / kModulusFloor),
+                  "an input of the extension to B");
+    for (const PrimeField &field : basis.b) {
+        const double m = field.modulus();
+        const u32 entry = worst_entry(field.modulus());
+        if (bytes * (entry & 0xffff) + m + 65536 >= kRadix)
+            return "the one-key engine's partial sums overflow";
+        const double untrimmed = reduced(kLimitInB * kLimitInB) * m + bytes * (entry >> 16) + 65536;
+        if (untrimmed > (kLimitInB + 1) * m)
+            return "the one-key engine's result in B is too large";
+    }
     return nullptr;
 }
 

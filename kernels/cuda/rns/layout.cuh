@@ -96,7 +96,7 @@ struct Channel {
     u32 b_scale;                    // R times the factor that the engine's residues in B carry
     u32 product_factor;             // split engine: R^2 * (MB / b) / MA mod b
     u32 wrap;                       // split engine: -R * MB mod a
-    u32 entry_shift;                // one-key engine: R^3 / 2^16 mod b
+    u32 entry_shift;                // one-key engine: R^2 mod b
 };
 
 struct Fragment;

@@ -45,7 +45,7 @@ Channel channel_constants(const RnsBasis &basis, EngineKind engine, size_t i)
     channel.product_factor =
         b.times(b.times(b.radix(2), basis.b_cofactors[i]), b.inverse(base_product(basis.a, b)));
     channel.wrap = a.negative(a.times(sum_divisor(a, engine), base_product(basis.b, a)));
-    channel.entry_shift = b.times(b.radix(2), 1U << 16);
+    channel.entry_shift = b.radix(2);
     return channel;
 }
 

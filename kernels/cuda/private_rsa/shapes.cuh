@@ -75,7 +75,7 @@ struct WarpgroupTuning {
 constexpr WarpgroupTuning kWarpgroupTunings[] = {
     {EngineKind::words, 3, 1, 5, false},
     {EngineKind::words, 2, 1, 5, true},
-    {EngineKind::halves, 2, 1, 4, true},
+    {EngineKind::halves, 2, 1, 3, true},
     {EngineKind::halves, 2, 1, 5, false},
 };
 constexpr unsigned kWarpgroupClasses = sizeof(kWarpgroupTunings) / sizeof(kWarpgroupTunings[0]);

@@ -10,8 +10,10 @@ namespace {
 static_assert(kPrivateClasses <= OG_BACKEND_SIZE_CLASSES &&
               kPublicClasses <= OG_BACKEND_SIZE_CLASSES);
 
-// See PrivateQueues. These are ratios of two kernels' times on one multiprocessor.
-constexpr size_t kQuickDepths[kPrivateClasses] = {13, 11, 6, 5, 2, 2, 1};
+// See PrivateQueues. Each is the last depth, per multiprocessor, at which backend_bench timed the
+// quick kernel ahead on an H100: of Hopper's bulk kernel, and of the one for any card.
+constexpr size_t kHopperQuickDepths[kPrivateClasses] = {12, 10, 4, 5, 2, 2, 1};
+constexpr size_t kPortableQuickDepths[kPrivateClasses] = {12, 7, 4, 3, 2, 2, 1};
 // Primes longer than this take tens of milliseconds.
 constexpr unsigned kLongestShortPrimeWords = 64;
 
@@ -81,7 +83,7 @@ Device::Device(int ordinal, const cudaDeviceProp &properties, bool hopper)
                               private_queue(loaded.quick, i, 1),
                               private_queue(loaded.bulk, i, loaded.bulk.info().team_operations),
                               private_queue(loaded.bulk, i, loaded.bulk.info().operations),
-                              kQuickDepths[i]};
+                              hopper ? kHopperQuickDepths[i] : kPortableQuickDepths[i]};
     }
     require(public_prepare(), "loading a kernel");
     for (unsigned i = 0; i < kPublicClasses; i++) {

@@ -11,8 +11,7 @@
 #include "service/peers/wakers.h"
 #include "service/status/log.h"
 
-/* A wake costs about 40 us, so spinning goes on this long after the last work, as the scheduler's.
- */
+/* A wake costs about 40 us, so spinning goes on for this long after the last work. */
 #define IDLE_SPIN_NS OG_NS_PER_MS
 #define BUSY_SPIN_NS (50 * OG_NS_PER_MS)
 #define REVIEW_NS OG_NS_PER_S

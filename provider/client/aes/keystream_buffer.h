@@ -11,9 +11,9 @@
 enum {
     /*
      * Small enough to stay in the last-level cache, and deep enough to hide a round trip. With 8,
-     * an H100 is late with 3% of them at 21 GB/s, and 16 gain nothing over 12.
+     * an H100 is often late, which costs a tenth. With 12, a host with a busy cache loses 5%.
      */
-    OG_SEGMENTS = 12,
+    OG_SEGMENTS = 10,
     OG_SEGMENT_BYTES = 512 << 10,
     OG_KEYSTREAM_BUFFER_BYTES = OG_SEGMENTS * OG_SEGMENT_BYTES,
     OG_MOST_KEYSTREAM_BUFFERS = 32, /* of one client */

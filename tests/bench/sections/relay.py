@@ -25,7 +25,7 @@ def add_options(add: AddOption) -> None:
     many("--round-trips", default=[0, 1000], help="microseconds that a proxy adds, for relay-nginx")
     add("--relays", type=positive, default=100, help="for fleet; up to 128")
     add("--relay-keys", type=positive, default=100, help="of each; up to 10,000 in all")
-    add("--fleet-rate", type=positive, default=200_000, help="signs a second, in all")
+    many("--fleet-rates", default=[200_000, 100_000], help="signs a second, in all")
 
 
 def certify(folder: Path, name: str) -> list[str]:
@@ -153,9 +153,7 @@ def least_share(samples: list[tuple[float, Record]], keys: int, each_rate: float
     return float(min(done)) / (ended - began) / each_rate
 
 
-@one_item
-def fleet(session: Session) -> list[Record]:
-    """Many relays with keys of their own, at an offered rate: latency from the scheduled time"""
+def fleet_at(session: Session, rate: int) -> list[Record]:
     options, address, prefix = session.options, listen(session), private_socket()
     keys = options.relays * options.relay_keys
     with ExitStack() as stack:
@@ -181,13 +179,19 @@ def fleet(session: Session) -> list[Record]:
                 keys=keys,
                 processes=options.relays,
                 concurrency=FLEET_CALLERS_EACH * options.relays,
-                rate=options.fleet_rate,
+                rate=rate,
                 seconds=8 * options.seconds,
                 warm_up=2 * options.warm_up,
             ).result()
     figures = pick(succeeded(rows)[0], "offered", "rate", "p50_ms", "p99_ms", "device_share")
-    least = least_share(samples, keys, options.fleet_rate / options.relays)
+    least = least_share(samples, keys, rate / options.relays)
     return [{"relays": options.relays, "keys": keys} | figures | {"least_share": least}]
+
+
+def fleet(session: Session) -> Items:
+    """Many relays with keys of their own, at an offered rate: latency from the scheduled time"""
+    for rate in session.options.fleet_rates:
+        yield f"{rate} a second", partial(fleet_at, session, rate)
 
 
 SECTIONS = [relay_rate, relay_delay, fleet, relay_nginx]

@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from functools import partial
-from statistics import median
 
 from rig import memory_use, openssl_speed
 from rig.programs import MeasurementError, Record, Rig, Service, sampling
@@ -12,6 +11,7 @@ from sections.session import AddOption, Item, Items, Session, medians, pick, pos
 OFFLOADS = ["none", "auto", "always"]
 # Below these, the noise in one measurement could decide whether `auto` costs anything.
 CLEAR_RATIOS = {"auto/none": 1.1, "auto/always": 0.93}
+LEAST_DEVICE_SHARES = {"auto": 0.8, "always": 1}
 
 
 def add_options(add: AddOption) -> None:
@@ -64,16 +64,17 @@ def cpu(session: Session) -> Items:
 
 
 def one_caller(session: Session, bits: int) -> list[Record]:
-    cpu, device = [], []
+    offload, seconds, runs = session.options.offload, session.options.seconds, []
     for _ in range(session.options.repeats):
         before = session.serve()["rsa_private_ops"]
-        cpu.append(openssl_speed.alone(session.rig, "none", bits, session.options.seconds).signs)
-        run = openssl_speed.alone(session.rig, "always", bits, session.options.seconds)
-        if (counted := session.rig.private_operations() - before) < run.signatures:
+        theirs = openssl_speed.alone(session.rig, "none", bits, seconds).signs
+        # Longer, because `auto` starts on the CPU.
+        run = openssl_speed.alone(session.rig, offload, bits, 4 * seconds)
+        counted = session.rig.private_operations() - before
+        if counted < LEAST_DEVICE_SHARES[offload] * run.signatures:
             raise MeasurementError(f"the device made {counted} of {run.signatures} signatures")
-        device.append(run.signs)
-    ratio = median(ours / theirs for ours, theirs in zip(device, cpu, strict=True))
-    return [{"bits": bits, "default": median(cpu), "always": median(device), "ratio": ratio}]
+        runs.append({"default": theirs, offload: run.signs, "ratio": run.signs / theirs})
+    return [{"bits": bits} | medians(runs)]
 
 
 def blocking(session: Session) -> Items:

@@ -229,7 +229,8 @@ def test_the_relays_figures(rig, tmp_path):
     figures = tmp_path / "figures.json"
     options = f"""--backend {rig.status()["backend"]} --bits 1024 --seconds 0.2 --warm-up 0
         --repeats 1 --concurrency 4 --multi-async 2 4 --multi-seconds 1 --offload always
-        --relays 3 --relay-keys 2 --fleet-rates 60 --sections relay-rate relay-delay fleet --build"""
+        --relays 3 --relay-keys 2 --fleet-rates 60
+        --sections relay-rate relay-delay fleet --build"""
     result = script("figures.py", options, BUILD, "--out", figures)
     assert result.returncode == 0, result.stdout + result.stderr
     sections = json.loads(figures.read_text())["sections"]

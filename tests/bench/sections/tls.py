@@ -26,6 +26,8 @@ from sections.session import AddOption, Items, Session, medians, positive
 
 LEAST_BASELINE_BUSY = 0.95
 LEAST_DEVICE_SHARE = 0.8
+# With more callers than cores, each has little load of its own, and `auto` is slow to move.
+CROWDED_WARM_UPS = 4
 
 
 @dataclass(frozen=True)
@@ -60,15 +62,16 @@ def idle_seconds(cores: list[int]) -> float:
     return statistics.mean(ticks) / os.sysconf("SC_CLK_TCK")
 
 
-def observe(session: Session, server: Server, rate: int, neighbour: Neighbour | None) -> Record:
-    options = session.options
+def observe(session: Session, server: Server, case: Case, neighbour: Neighbour | None) -> Record:
+    options, rate = session.options, case.rate
     connections = options.connections * len(session.server_cores)
+    is_crowded = case.server is Apache or case.workers > len(session.server_cores)
     with (
         neighbour.working() if neighbour else nullcontext(),
         Load(server, connections, rate, session.load_cores) as load,
         verifying(server, 1 if rate else 0.02) as visits,
     ):
-        time.sleep(options.tls_warm_up)
+        time.sleep(options.tls_warm_up * (CROWDED_WARM_UPS if is_crowded else 1))
         failures = load.period()["failures"]
         products = neighbour.products() if neighbour else 0
         first, began = session.rig.status(), time.monotonic()
@@ -116,7 +119,7 @@ def measure(session: Session, neighbour: Neighbour | None, case: Case) -> Record
         with case.server(
             session.rig, certified, offload, case.workers, session.server_cores
         ) as server:
-            row |= observe(session, server, case.rate, neighbour)
+            row |= observe(session, server, case, neighbour)
         if case.rate and not case.provider:
             # The counters meanwhile are those of the other server.
             del row["on_device"], row["batch"]

@@ -148,6 +148,21 @@ static void transcribe(struct og_transcript *side, EVP_PKEY *generated, size_t o
     OSSL_LIB_CTX_set0_default(usual);
 }
 
+/* Whether the key accepts what its assigned copy signs. */
+static bool survives_assignment(struct og_transcript *side, EVP_PKEY *key)
+{
+    static struct og_outcome outcome;
+    struct og_call call = {.kind = OG_DIGEST_SIGN, .query = side->query, .digest = "SHA256"};
+    EVP_PKEY *copy = assigned(side, key);
+
+    og_run(side->library, copy, &call, &outcome);
+    EVP_PKEY_free(copy);
+    call.kind = OG_DIGEST_VERIFY;
+    call.signature = outcome.output;
+    og_run(side->library, key, &call, &outcome);
+    return outcome.stage == OG_STAGE_RUN && outcome.status == 1;
+}
+
 /* `holders` names the providers of a generated RSA and RSA-PSS key. Frees `subject`. */
 static void compare_all(OSSL_LIB_CTX *subject, const char *query, const char *const holders[2])
 {
@@ -166,6 +181,12 @@ static void compare_all(OSSL_LIB_CTX *subject, const char *query, const char *co
         bool can_import = shape->is_offloaded || strcmp(holder, "gpu") != 0;
 
         for (size_t i = 0; i < (can_import ? OG_COUNT(origins) : FIRST_IMPORTED_ORIGIN); i++) {
+            if (origins[i].make == assigned && shape->is_offloaded) {
+                CU_ASSERT(survives_assignment(&sides[1], keys[1]));
+                /* By itself, OpenSSL 4.0.1 drops such a key's restrictions, and is no reference. */
+                if (!survives_assignment(&sides[0], keys[0]) && OPENSSL_version_major() >= 4)
+                    continue;
+            }
             uint64_t before = device_work(subject);
             transcribe(&sides[0], keys[0], i);
             transcribe(&sides[1], keys[1], i);

@@ -6,12 +6,22 @@ from functools import partial
 from rig import memory_use, openssl_speed
 from rig.programs import MeasurementError, Record, Rig, Service, sampling
 
-from sections.session import AddOption, Item, Items, Session, medians, pick, positive, succeeded
+from sections.session import (
+    LEAST_DEVICE_SHARE,
+    AddOption,
+    Item,
+    Items,
+    Session,
+    medians,
+    pick,
+    positive,
+    succeeded,
+)
 
 OFFLOADS = ["none", "auto", "always"]
 # Below these, the noise in one measurement could decide whether `auto` costs anything.
 CLEAR_RATIOS = {"auto/none": 1.1, "auto/always": 0.93}
-LEAST_DEVICE_SHARES = {"auto": 0.8, "always": 1}
+LEAST_DEVICE_SHARES = {"auto": LEAST_DEVICE_SHARE, "always": 1}
 
 
 def add_options(add: AddOption) -> None:

@@ -17,6 +17,9 @@ Items = Iterator[tuple[str, Item]]
 Section = Callable[["Session"], Items]
 AddOption = Callable[..., object]
 
+# Of the signatures, in a row that claims offload under `auto`.
+LEAST_DEVICE_SHARE = 0.8
+
 
 class Session:
     """One run of the driver: its options, its private service and its temporary files."""

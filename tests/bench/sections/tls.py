@@ -22,10 +22,9 @@ from rig.programs import MeasurementError, Record
 from rig.tls_clients import Load, verifying
 from rig.tls_servers import Apache, BlockingNginx, EnabledNginx, Haproxy, Identity, Nginx, Server
 
-from sections.session import AddOption, Items, Session, medians, positive
+from sections.session import LEAST_DEVICE_SHARE, AddOption, Items, Session, medians, positive
 
 LEAST_BASELINE_BUSY = 0.95
-LEAST_DEVICE_SHARE = 0.8
 # With more callers than cores, each has little load of its own, and `auto` is slow to move.
 CROWDED_WARM_UPS = 4
 

@@ -183,9 +183,10 @@ static void compare_all(OSSL_LIB_CTX *subject, const char *query, const char *co
         for (size_t i = 0; i < (can_import ? OG_COUNT(origins) : FIRST_IMPORTED_ORIGIN); i++) {
             if (origins[i].make == assigned && shape->is_offloaded) {
                 CU_ASSERT(survives_assignment(&sides[1], keys[1]));
-                /* By itself, OpenSSL 4.0.1 drops such a key's restrictions, and is no reference. */
-                if (!survives_assignment(&sides[0], keys[0]) && OPENSSL_version_major() >= 4)
+                if (OPENSSL_version_major() >= 4 && !survives_assignment(&sides[0], keys[0])) {
+                    og_test_skip("no reference: this OpenSSL drops an assigned key's restrictions");
                     continue;
+                }
             }
             uint64_t before = device_work(subject);
             transcribe(&sides[0], keys[0], i);

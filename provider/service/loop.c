@@ -1,6 +1,7 @@
 #include "service/loop.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -20,6 +21,7 @@
 
 /* While busy: how often sockets are looked at, and predictions renewed. */
 #define EVENTS_NS (10 * OG_NS_PER_US)
+#define EVENTS_BETWEEN_SLEEPS_NS (50 * OG_NS_PER_US)
 #define REVIEW_NS (500 * OG_NS_PER_US)
 /* How long spinning goes on after the last work, with nothing or something on the device. */
 #define IDLE_SPIN_NS OG_NS_PER_MS
@@ -48,6 +50,9 @@ struct loop {
     uint64_t events_ns;
     uint64_t reviewed_ns;
     uint64_t used_ns; /* when there last was a client */
+    /* Reported by a sleep. They are handled before anything else, so their sources still exist. */
+    int event_count;
+    struct epoll_event events[EVENTS_PER_TURN];
 };
 
 static void log_state(const struct og_service *service)
@@ -125,15 +130,33 @@ static void adopt_relay(struct og_service *service)
         og_connections_adopt_relay(service, arrival.socket, arrival.user);
 }
 
+static void fetch_events(struct loop *loop, int timeout_ms)
+{
+    loop->event_count = epoll_wait(loop->service->epoll, loop->events, EVENTS_PER_TURN, timeout_ms);
+}
+
+/* A loop that does not spin is about to sleep, which is itself a look at the sockets. */
+static bool should_look_at_sockets(const struct loop *loop)
+{
+    const struct og_service *service = loop->service;
+    uint64_t since_ns = service->now_ns - loop->events_ns;
+
+    if (!loop->spins)
+        return since_ns >= EVENTS_BETWEEN_SLEEPS_NS;
+    return since_ns >= EVENTS_NS ||
+           (service->relay != NULL && service->scheduler.running_count > 0);
+}
+
 static void handle_events(struct loop *loop)
 {
     struct og_service *service = loop->service;
-    struct epoll_event events[EVENTS_PER_TURN];
-    int count = epoll_wait(service->epoll, events, EVENTS_PER_TURN, 0);
 
+    if (loop->event_count <= 0)
+        fetch_events(loop, 0);
     loop->events_ns = service->now_ns;
-    for (int i = 0; i < count; i++) {
-        void *source = events[i].data.ptr;
+    for (int i = 0; i < loop->event_count; i++) {
+        const struct epoll_event *event = &loop->events[i];
+        void *source = event->data.ptr;
         if (source == loop)
             loop->stopping = true;
         else if (source == service->options->listeners)
@@ -144,11 +167,11 @@ static void handle_events(struct loop *loop)
             handle_device_event(loop);
         else if (source == service->gateway)
             adopt_relay(service);
-        else if (source == service->relay)
-            og_relay_exchange(service->relay, service->now_ns);
-        else
+        else if (service->relay == NULL ||
+                 !og_relay_take_event(service->relay, event, service->now_ns))
             og_messages_read(service, source);
     }
+    loop->event_count = 0;
     if (service->gives_way && !loop->stopping) {
         og_log(service->options->log, "making way for a service that another program starts");
         loop->stopping = true;
@@ -161,9 +184,6 @@ static bool do_work(struct loop *loop)
     struct og_service *service = loop->service;
     const char *failure = NULL;
 
-    /* Sooner than the next look at all the sockets would. */
-    if (service->relay != NULL && loop->spins && service->scheduler.running_count > 0)
-        og_relay_exchange(service->relay, service->now_ns);
     bool worked = og_scheduler_poll(service, &failure);
     worked |= og_aes_poll(service, &failure);
     if (failure != NULL)
@@ -216,6 +236,17 @@ static void sleep_until(struct loop *loop, uint64_t deadline_ns)
         loop->events_ns = 0;
 }
 
+/* Up to a millisecond longer than sleep_until, and with one system call fewer. */
+static void sleep_until_about(struct loop *loop, uint64_t deadline_ns)
+{
+    struct og_service *service = loop->service;
+    uint64_t left_ns = og_min(og_excess(deadline_ns, service->now_ns), INT_MAX * OG_NS_PER_MS);
+
+    service->core_demand.last_turn_ns = 0;
+    if (!loop->stopping)
+        fetch_events(loop, (int)((left_ns + OG_NS_PER_MS - 1) / OG_NS_PER_MS));
+}
+
 /* False if there was no telling how long nothing will happen. */
 static bool sleep_while_nothing_is_due(struct loop *loop)
 {
@@ -247,7 +278,7 @@ static bool sleep_until_upstream_answers(struct loop *loop)
         service->scheduler.busy_count > service->scheduler.running_count)
         return false;
     if (og_watch_list_ask_for_doorbells(&service->watched))
-        sleep_until(loop, og_max(service->relay->review_ns, loop->reviewed_ns + REVIEW_NS));
+        sleep_until_about(loop, og_max(service->relay->review_ns, loop->reviewed_ns + REVIEW_NS));
     og_watch_list_decline_doorbells(&service->watched);
     return true;
 }
@@ -270,7 +301,7 @@ static void wait_for_work(struct loop *loop)
     } else {
         uint64_t due_ns = review(loop, 0);
         if (service->watched.count == 0)
-            sleep_until(loop, due_ns);
+            sleep_until_about(loop, due_ns);
     }
 }
 
@@ -305,7 +336,7 @@ static void turn(struct loop *loop)
         service->queue.budget.used * (service->now_ns / OG_NS_PER_US - before_us);
     if (service->connection_counts[OG_PEER_SERVING] > 0)
         loop->used_ns = service->now_ns;
-    if (service->now_ns - loop->events_ns >= EVENTS_NS)
+    if (loop->event_count > 0 || should_look_at_sockets(loop))
         handle_events(loop);
     bool worked = do_work(loop);
     if (service->now_ns - loop->reviewed_ns >= REVIEW_NS)
@@ -326,8 +357,6 @@ enum og_service_end og_loop_run(struct og_service *service, size_t cores)
         listens = listens && listen_to(service, listeners->each[i].socket, listeners);
     if (service->gateway != NULL)
         listens = listens && listen_to(service, service->gateway->arrivals[0], service->gateway);
-    if (service->relay != NULL)
-        listens = listens && listen_to(service, service->relay->epoll, service->relay);
     if (!listens || !listen_to(service, service->options->stop_descriptor, &loop) ||
         !listen_to(service, service->owners, &service->owners) ||
         !listen_to(service, og_device_descriptor(service->device), service->device)) {

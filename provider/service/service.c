@@ -82,7 +82,7 @@ static bool start_network(struct og_service *service, size_t cores)
     if (service->tls == NULL)
         return false;
     if (options->listen == NULL) {
-        service->relay = og_relay_start(options, service->tls);
+        service->relay = og_relay_start(options, service->tls, service->epoll);
         if (service->relay == NULL)
             og_log(options->log, "cannot start the relay: %s", strerror(errno));
         return service->relay != NULL;

@@ -125,10 +125,11 @@ enum og_read_result og_messages_read_one(struct og_service *service,
                         : dispatch_message(service, connection, &message, length, &descriptor));
     if (goes_on && connection->stage == OG_PEER_SERVING)
         og_departures_check_arrival(service, connection, &message.header);
+    bool is_doorbell = goes_on && message.header.type == OG_MESSAGE_DOORBELL;
     explicit_bzero(&message, length < 0 ? sizeof(message) : (size_t)length);
     og_close_later(&service->closer, descriptor);
     if (goes_on)
-        return OG_READ_MESSAGE;
+        return is_doorbell ? OG_READ_DOORBELL : OG_READ_MESSAGE;
     og_connections_hang_up(service, connection);
     return OG_READ_HUNG_UP;
 }
@@ -136,9 +137,7 @@ enum og_read_result og_messages_read_one(struct og_service *service,
 void og_messages_read(struct og_service *service, struct og_peer_connection *connection)
 {
     /* A doorbell usually comes alone, and its caller is waiting: any more can wait for epoll. */
-    size_t most = connection->watched ? MESSAGES_PER_TURN : 1;
-
-    for (size_t i = 0; i < most; i++)
+    for (size_t i = 0; i < MESSAGES_PER_TURN; i++)
         if (og_messages_read_one(service, connection) != OG_READ_MESSAGE)
             return;
 }

@@ -6,6 +6,7 @@
 
 enum og_read_result {
     OG_READ_MESSAGE,
+    OG_READ_DOORBELL,
     OG_READ_NOTHING,
     OG_READ_HUNG_UP,
 };

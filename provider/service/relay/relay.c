@@ -1,8 +1,6 @@
 #include "service/relay/relay.h"
 
 #include <stdlib.h>
-#include <sys/epoll.h>
-#include <unistd.h>
 
 #include "base/bounds.h"
 #include "base/wait.h"
@@ -11,7 +9,6 @@
 #define IDLE_REVIEW_NS (200 * OG_NS_PER_MS)
 
 enum {
-    EVENTS_PER_TURN = 32,
     CLASS_BYTES = OG_NUMBER_BYTES / OG_BACKEND_SIZE_CLASSES,
     /*
      * Beyond the first few, launches are spaced so that this many more are under way in a batch's
@@ -89,7 +86,7 @@ static struct og_batch *acquire(struct og_backend *backend, enum og_batch_kind k
 
 static void watch(struct og_relay *relay, struct og_upstream_link *link)
 {
-    og_channel_watch(&link->channel, relay->epoll, link, true);
+    og_channel_watch(&link->channel, relay->upstreams.epoll, link, true);
     if (link->channel.failure != NULL)
         relay->review_ns = 0;
 }
@@ -146,7 +143,8 @@ static void leave_to_owner(struct og_backend *backend)
     (void)backend;
 }
 
-struct og_relay *og_relay_start(const struct og_service_options *options, struct og_tls *tls)
+struct og_relay *og_relay_start(const struct og_service_options *options, struct og_tls *tls,
+                                int epoll)
 {
     static const struct og_backend_calls calls = {
         .load_key = load_key,
@@ -166,12 +164,11 @@ struct og_relay *og_relay_start(const struct og_service_options *options, struct
          i < options->upstream_count && used < sizeof(relay->backend.device); i++)
         used += snprintf(relay->backend.device + used, sizeof(relay->backend.device) - used, "%s%s",
                          i > 0 ? ", " : "", options->upstreams[i]);
-    relay->epoll = epoll_create1(EPOLL_CLOEXEC);
 
     struct epoll_event interest = {.events = EPOLLIN, .data.ptr = &relay->key_call};
     bool started = og_key_call_init(&relay->key_call);
-    if (og_upstreams_start(&relay->upstreams, options, tls, relay->epoll) && started &&
-        epoll_ctl(relay->epoll, EPOLL_CTL_ADD, relay->key_call.event, &interest) == 0)
+    if (og_upstreams_start(&relay->upstreams, options, tls, epoll) && started &&
+        epoll_ctl(epoll, EPOLL_CTL_ADD, relay->key_call.event, &interest) == 0)
         return relay;
     og_relay_stop(relay);
     og_relay_free(relay);
@@ -191,7 +188,6 @@ void og_relay_free(struct og_relay *relay)
     if (relay == NULL)
         return;
     og_key_call_free(&relay->key_call);
-    close(relay->epoll);
     free(relay);
 }
 
@@ -207,24 +203,36 @@ static void exchange_with_all(struct og_relay *relay)
         exchange_with(relay, relay->upstreams.links[i]);
 }
 
-void og_relay_exchange(struct og_relay *relay, uint64_t now_ns)
+static void judge_key_call(struct og_relay *relay)
 {
-    struct epoll_event events[EVENTS_PER_TURN];
-    int count = epoll_wait(relay->epoll, events, EVENTS_PER_TURN, 0);
+    if (og_key_call_judge(&relay->key_call, &relay->keys, &relay->upstreams, relay->now_ns))
+        exchange_with_all(relay);
+}
+
+static struct og_upstream_link *find_link(const struct og_relay *relay, const void *source)
+{
+    for (size_t i = 0; i < relay->upstreams.link_count; i++)
+        if (relay->upstreams.links[i] == source)
+            return relay->upstreams.links[i];
+    return NULL;
+}
+
+bool og_relay_take_event(struct og_relay *relay, const struct epoll_event *event, uint64_t now_ns)
+{
+    struct og_upstream_link *link = find_link(relay, event->data.ptr);
 
     relay->now_ns = now_ns;
-    for (int i = 0; i < count; i++) {
-        struct og_upstream_link *link = events[i].data.ptr;
-        if (events[i].data.ptr == &relay->key_call) {
-            og_key_call_take(&relay->key_call, &relay->keys, &relay->upstreams, now_ns);
-            exchange_with_all(relay);
-        } else {
-            link->channel.readable |= events[i].events != EPOLLOUT;
-            exchange_with(relay, link);
-        }
-    }
-    if (og_key_call_judge(&relay->key_call, &relay->keys, &relay->upstreams, now_ns))
+    if (link != NULL) {
+        link->channel.readable |= event->events != EPOLLOUT;
+        exchange_with(relay, link);
+    } else if (event->data.ptr == &relay->key_call) {
+        og_key_call_take(&relay->key_call, &relay->keys, &relay->upstreams, now_ns);
         exchange_with_all(relay);
+    } else {
+        return false;
+    }
+    judge_key_call(relay);
+    return true;
 }
 
 static void explain_absence(const struct og_relay *relay, char note[OG_NOTE_BYTES])
@@ -287,8 +295,12 @@ bool og_relay_review(struct og_relay *relay, uint64_t now_ns)
 {
     struct og_upstreams *upstreams = &relay->upstreams;
 
+    relay->now_ns = now_ns;
     /* First, so that an upstream is not blamed for a time in which this process did not run. */
-    og_relay_exchange(relay, now_ns);
+    for (size_t i = 0; i < upstreams->link_count; i++)
+        upstreams->links[i]->channel.readable = true;
+    exchange_with_all(relay);
+    judge_key_call(relay);
     for (size_t i = 0; i < upstreams->link_count; i++)
         og_upstream_link_review(upstreams->links[i], now_ns);
     bool soon = og_upstreams_review(upstreams, now_ns) || relay->key_call.loading != NULL;

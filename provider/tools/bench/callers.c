@@ -1,11 +1,11 @@
 #include "tools/bench/callers.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/wait.h"
@@ -17,6 +17,8 @@ enum {
 struct job_loop {
     struct og_bench_team *team;
     int epoll;
+    int timer; /* for the schedule, because epoll_wait counts in milliseconds */
+    uint64_t timer_ns;
     struct og_bench_caller *idle, **idle_end; /* longest idle first */
     struct og_bench_caller **waiting;         /* by descriptor, which jobs may share */
     size_t descriptors;
@@ -180,19 +182,16 @@ static uint64_t start_due_jobs(struct job_loop *loop)
     return OG_NO_DEADLINE;
 }
 
-/* epoll_wait counts in milliseconds, which is too coarse for a schedule. */
-static int wait_for_events(const struct job_loop *loop, struct epoll_event *events,
-                           uint64_t until_ns)
+static int wait_for_events(struct job_loop *loop, struct epoll_event *events, uint64_t until_ns)
 {
-    uint64_t now_ns = og_now_ns();
-
-    if (until_ns != OG_NO_DEADLINE && until_ns > now_ns) {
-        struct pollfd any = {loop->epoll, POLLIN, 0};
-        struct timespec timeout = og_timespec(until_ns - now_ns);
-        if (ppoll(&any, 1, &timeout, NULL) <= 0)
-            return 0;
+    if (until_ns <= og_now_ns())
+        return epoll_wait(loop->epoll, events, EVENTS, 0);
+    if (until_ns != OG_NO_DEADLINE && until_ns != loop->timer_ns) {
+        const struct itimerspec setting = {.it_value = og_timespec(until_ns)};
+        timerfd_settime(loop->timer, TFD_TIMER_ABSTIME, &setting, NULL);
+        loop->timer_ns = until_ns;
     }
-    return epoll_wait(loop->epoll, events, EVENTS, until_ns == OG_NO_DEADLINE ? -1 : 0);
+    return epoll_wait(loop->epoll, events, EVENTS, -1);
 }
 
 static void resume_jobs(struct job_loop *loop, size_t fd)
@@ -213,10 +212,15 @@ static void resume_jobs(struct job_loop *loop, size_t fd)
 
 static void run_jobs(struct og_bench_team *team)
 {
-    struct job_loop loop = {.team = team, .epoll = epoll_create1(EPOLL_CLOEXEC)};
+    struct job_loop loop = {.team = team,
+                            .epoll = epoll_create1(EPOLL_CLOEXEC),
+                            .timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};
+    /* Reported once each time, so it need not be read. No job waits on its number. */
+    struct epoll_event due = {EPOLLIN | EPOLLET, {.fd = loop.timer}};
     struct epoll_event events[EVENTS];
 
-    og_bench_require(team->worker, loop.epoll >= 0, "cannot make an event loop");
+    og_bench_require(team->worker, epoll_ctl(loop.epoll, EPOLL_CTL_ADD, loop.timer, &due) == 0,
+                     "cannot make an event loop");
     loop.idle_end = &loop.idle;
     for (size_t i = 0; i < team->caller_count; i++) {
         struct og_bench_caller *caller = &team->callers[i];
@@ -231,6 +235,7 @@ static void run_jobs(struct og_bench_team *team)
             resume_jobs(&loop, events[i].data.fd);
     }
     free(loop.waiting);
+    close(loop.timer);
     close(loop.epoll);
 }
 

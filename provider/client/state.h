@@ -7,6 +7,7 @@
 #include "client/counters.h"
 #include "client/policy/load_meter.h"
 #include "client/policy/route.h"
+#include "client/policy/thread_census.h"
 #include "client/transport/link.h"
 
 enum {
@@ -27,6 +28,7 @@ struct og_activity {
     uint64_t next_report_ns, reported[OG_CPU_REASONS];
     struct og_thread_shard shards[OG_THREAD_SHARDS];
     struct og_load_meter load;
+    struct og_thread_census threads;
     struct og_route routes[OG_ROUTES];
     struct og_load_meter aes_load;
     struct og_buffer_pool keystream_buffers;

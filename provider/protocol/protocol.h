@@ -14,7 +14,7 @@
 
 enum {
     OG_PROTOCOL_MAGIC = 0x7570676f,
-    OG_PROTOCOL_VERSION = 5,
+    OG_PROTOCOL_VERSION = 6,
 
     OG_MIN_MODULUS_BITS = 1024,
     OG_NUMBER_BYTES = 1024,
@@ -209,7 +209,7 @@ struct og_slot {
 struct og_service_notices {
     _Atomic uint32_t state; /* og_service_state */
     _Atomic uint32_t device_is_cpu;
-    _Atomic uint32_t many_clients; /* at least two per core have lately been at work */
+    _Atomic uint32_t many_callers; /* at least two threads per core have lately been at work */
     /* From taking a request to answering it at the present queue depth; 0 while unknown. */
     _Atomic uint32_t predicted_us[OG_OPERATIONS][OG_SIZE_BUCKETS];
 };
@@ -235,6 +235,7 @@ struct og_region {
      * first.
      */
     alignas(OG_CACHE_LINE) _Atomic uint32_t published;
+    _Atomic uint32_t threads_at_work; /* the client's word, for `many_callers` only */
     alignas(OG_CACHE_LINE) _Atomic uint16_t ring[OG_SLOTS];
 
     /* tag << 8 | og_key_state, written by the service. */

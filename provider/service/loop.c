@@ -202,7 +202,7 @@ static uint64_t review(struct loop *loop, uint64_t quiet_ns)
     uint64_t idle_exit_ns = service->options->idle_exit_ns;
 
     loop->reviewed_ns = service->now_ns;
-    og_core_demand_count_clients(&service->core_demand, &service->connections[OG_PEER_SERVING],
+    og_core_demand_count_callers(&service->core_demand, &service->connections[OG_PEER_SERVING],
                                  loop->cores, service->now_ns);
     og_rings_review(service, quiet_ns);
     uint64_t due_ns = og_min(og_departures_sweep(service), service->device_state.restart_at_ns);

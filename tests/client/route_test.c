@@ -4,6 +4,7 @@
 #include "base/wait.h"
 #include "client/policy/load_meter.h"
 #include "client/policy/route.h"
+#include "client/policy/thread_census.h"
 #include "tests/support/suite.h"
 
 #define US OG_NS_PER_US
@@ -242,7 +243,7 @@ static void a_server_that_blocks_needs_a_clear_gain(void)
     CU_ASSERT(device_percent(&world, 10 * SECOND) >= 90);
 }
 
-static void many_clients_offload_unless_the_work_is_short_or_the_device_slow(void)
+static void many_callers_offload_unless_the_work_is_short_or_the_device_slow(void)
 {
     struct world world = {1, 410 * US, 500 * US, 7 * US, 300 * US, .many_callers = true};
 
@@ -346,6 +347,28 @@ static void seldom_timing_neither_invents_nor_misses_a_load(void)
     }
 }
 
+/* Each of `threads` makes `each` operations, in turn, over `span_ns`. Returns the count then. */
+static unsigned take_census(struct og_thread_census *census, uint64_t *marks, unsigned threads,
+                            unsigned each, uint64_t began_ns, uint64_t span_ns)
+{
+    for (unsigned i = 0; i < threads * each; i++)
+        og_thread_census_add(census, &marks[i % threads], began_ns + span_ns * i / threads / each);
+    return og_thread_census_count(census);
+}
+
+static void threads_count_while_they_keep_working(void)
+{
+    for (uint64_t began_ns = 0; began_ns < 8 * SECOND; began_ns += 700 * MS) {
+        struct og_thread_census census = {0};
+        uint64_t pool[25] = {0}, short_lived[500] = {0};
+
+        CU_ASSERT_EQUAL(take_census(&census, short_lived, 500, 1, began_ns, SECOND), 0);
+        CU_ASSERT_EQUAL(take_census(&census, pool, 25, 40, began_ns + SECOND, SECOND), 25);
+        CU_ASSERT_EQUAL(take_census(&census, pool, 3, 100, began_ns + 2 * SECOND, 9 * SECOND), 3);
+        CU_ASSERT_EQUAL(take_census(&census, pool, 1, 1, began_ns + 20 * SECOND, 0), 1);
+    }
+}
+
 int main(void)
 {
     static const struct og_test tests[] = {
@@ -358,9 +381,10 @@ int main(void)
         OG_TEST(crowded_cores_keep_the_work_from_a_far_slower_device),
         OG_TEST(a_busy_hyperthread_is_not_a_crowd),
         OG_TEST(a_server_that_blocks_needs_a_clear_gain),
-        OG_TEST(many_clients_offload_unless_the_work_is_short_or_the_device_slow),
+        OG_TEST(many_callers_offload_unless_the_work_is_short_or_the_device_slow),
         OG_TEST(the_choice_follows_changes),
         OG_TEST(one_hiccup_does_not_unseat_the_device),
+        OG_TEST(threads_count_while_they_keep_working),
         OG_TEST(only_sustained_load_is_noticed),
         OG_TEST(seldom_timing_neither_invents_nor_misses_a_load),
     };

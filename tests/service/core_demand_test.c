@@ -33,25 +33,44 @@ static void only_clients_lately_at_work_count(void)
 {
     static struct og_service service;
     static struct og_peer_connection connections[9];
+    static struct og_region region;
     struct og_peer_connection_list *serving = &service.connections[OG_PEER_SERVING];
 
     TAILQ_INIT(serving);
     service.now_ns = 100 * OG_NS_PER_S;
     for (size_t i = 0; i < OG_COUNT(connections); i++) {
+        connections[i].region = &region;
         connections[i].heard_ns = i < 2 ? OG_NS_PER_S : service.now_ns;
         TAILQ_INSERT_TAIL(serving, &connections[i], in_stage);
     }
-    og_core_demand_count_clients(&service.core_demand, serving, 4, service.now_ns);
-    CU_ASSERT_FALSE(service.core_demand.many_clients);
+    og_core_demand_count_callers(&service.core_demand, serving, 4, service.now_ns);
+    CU_ASSERT_FALSE(service.core_demand.many_callers);
 
     service.now_ns += OG_NS_PER_S;
     connections[0].heard_ns = service.now_ns;
-    og_core_demand_count_clients(&service.core_demand, serving, 4, service.now_ns);
-    CU_ASSERT(service.core_demand.many_clients);
+    og_core_demand_count_callers(&service.core_demand, serving, 4, service.now_ns);
+    CU_ASSERT(service.core_demand.many_callers);
 
     service.now_ns += 10 * OG_NS_PER_S;
-    og_core_demand_count_clients(&service.core_demand, serving, 4, service.now_ns);
-    CU_ASSERT_FALSE(service.core_demand.many_clients);
+    og_core_demand_count_callers(&service.core_demand, serving, 4, service.now_ns);
+    CU_ASSERT_FALSE(service.core_demand.many_callers);
+}
+
+static void each_thread_of_a_client_counts(void)
+{
+    static struct og_region region;
+    struct og_peer_connection connection = {.region = &region};
+    struct og_peer_connection_list serving = TAILQ_HEAD_INITIALIZER(serving);
+    struct og_core_demand core_demand = {0};
+    const uint32_t threads[] = {7, 8, 0, UINT32_MAX};
+
+    TAILQ_INSERT_TAIL(&serving, &connection, in_stage);
+    for (size_t i = 0; i < OG_COUNT(threads); i++) {
+        region.threads_at_work = threads[i];
+        connection.heard_ns += OG_NS_PER_S;
+        og_core_demand_count_callers(&core_demand, &serving, 4, connection.heard_ns);
+        CU_ASSERT(core_demand.many_callers == (threads[i] >= 8));
+    }
 }
 
 int main(void)
@@ -59,6 +78,7 @@ int main(void)
     static const struct og_test tests[] = {
         OG_TEST(spinning_stops_on_a_shared_core_and_resumes),
         OG_TEST(only_clients_lately_at_work_count),
+        OG_TEST(each_thread_of_a_client_counts),
     };
 
     return og_test_main("service core_demand", tests, OG_COUNT(tests));

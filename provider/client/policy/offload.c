@@ -28,6 +28,7 @@ static _Thread_local struct caller {
     unsigned shard;
     uint64_t finished_ns; /* of its last operation, if that was timed */
     uint64_t gap_ns;
+    uint64_t census_mark;
 } this_caller;
 
 struct attempt {
@@ -103,6 +104,8 @@ static struct og_readiness take_slot(struct attempt *attempt)
     if (!og_operation_open(&attempt->sent, attempt->key, attempt->operation,
                            waker == NULL ? NULL : &waker->item, attempt->now_ns))
         return (struct og_readiness){OG_NOT_READY, OG_CPU_QUEUE_FULL};
+    og_thread_census_add(&attempt->key->client->activity.threads, &this_caller.census_mark,
+                         attempt->now_ns);
     return (struct og_readiness){.state = OG_READY};
 }
 
@@ -249,6 +252,7 @@ void og_rsa_cpu_finished(struct og_rsa_key *key, const struct og_cpu_turn *turn)
     struct og_cpu_sample sample = {turn->started_ns, og_now_ns(), turn->weight, caller->gap_ns};
 
     og_lock();
+    og_thread_census_add(&activity->threads, &caller->census_mark, sample.finished_ns);
     og_route_add_cpu(&activity->routes[turn->route], &sample);
     og_load_meter_add(&activity->load, (sample.finished_ns - sample.started_ns) * sample.weight,
                       sample.finished_ns);

@@ -21,7 +21,11 @@ bool og_operation_open(struct og_device_operation *sent, const struct og_rsa_key
         return false;
     og_call_ask_rsa(call, 0, operation, key->length, &key->copies[operation].item, waker);
     sent->in_flight = waker == NULL ? 0 : ++shard_of(sent)->in_flight;
-    sent->many_callers = call->connection->region->notices.many_clients != 0;
+    struct og_region *region = call->connection->region;
+    sent->many_callers = region->notices.many_callers != 0;
+    atomic_store_explicit(&region->threads_at_work,
+                          og_thread_census_count(&key->client->activity.threads),
+                          memory_order_relaxed);
     return true;
 }
 

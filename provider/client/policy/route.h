@@ -27,7 +27,7 @@ struct og_device_sample {
     uint64_t started_ns, finished_ns;
     uint64_t predicted_ns; /* the service's share of that time; 0 if unknown */
     unsigned in_flight;    /* on the caller's thread, this one included */
-    bool many_callers;     /* the service has several clients for each core */
+    bool many_callers;     /* the service has several callers for each core */
     bool failed;           /* so the CPU does the work as well */
 };
 

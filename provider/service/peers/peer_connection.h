@@ -33,7 +33,7 @@ struct og_peer_connection {
     struct og_wakers wakers;
     struct og_backlog backlog;
     struct og_predictions told;
-    bool told_many_clients;
+    bool told_many_callers;
     size_t aes_tasks; /* among `tasks` */
     struct og_memory_table memories;
 };

@@ -157,10 +157,10 @@ void og_rings_review(struct og_service *service, uint64_t quiet_ns)
              og_watch_list_ask_for_doorbell(connection));
         og_predictions_publish(rests ? &service->forecast.idle : &service->forecast.now,
                                &connection->told, &connection->region->notices);
-        if (connection->told_many_clients != service->core_demand.many_clients) {
-            connection->told_many_clients = service->core_demand.many_clients;
-            atomic_store_explicit(&connection->region->notices.many_clients,
-                                  connection->told_many_clients, memory_order_relaxed);
+        if (connection->told_many_callers != service->core_demand.many_callers) {
+            connection->told_many_callers = service->core_demand.many_callers;
+            atomic_store_explicit(&connection->region->notices.many_callers,
+                                  connection->told_many_callers, memory_order_relaxed);
         }
         if (rests)
             og_watch_list_remove(&service->watched, connection);

@@ -1,5 +1,6 @@
 #include "service/schedule/core_demand.h"
 
+#include "base/bounds.h"
 #include "base/wait.h"
 #include "service/peers/peer_connection.h"
 
@@ -13,7 +14,7 @@
 
 enum {
     TOLERATED_LOSS = 6, /* one part in this many */
-    CLIENTS_PER_CORE = 2,
+    CALLERS_PER_CORE = 2,
 };
 
 bool og_core_demand_allows_spinning(struct og_core_demand *core_demand, uint64_t now_ns)
@@ -36,18 +37,19 @@ bool og_core_demand_allows_spinning(struct og_core_demand *core_demand, uint64_t
     return !in_demand;
 }
 
-void og_core_demand_count_clients(struct og_core_demand *core_demand,
+void og_core_demand_count_callers(struct og_core_demand *core_demand,
                                   const struct og_peer_connection_list *serving, size_t cores,
                                   uint64_t now_ns)
 {
     const struct og_peer_connection *connection = TAILQ_FIRST(serving);
-    size_t enough = CLIENTS_PER_CORE * cores;
+    size_t enough = CALLERS_PER_CORE * cores;
     size_t at_work = 0;
 
     if (now_ns - core_demand->counted_ns < RECOUNT_NS)
         return;
     for (; connection != NULL && at_work < enough; connection = TAILQ_NEXT(connection, in_stage))
-        at_work += !connection->is_relay && now_ns - connection->heard_ns < AT_WORK_NS;
+        if (!connection->is_relay && now_ns - connection->heard_ns < AT_WORK_NS)
+            at_work += og_clamp(connection->region->threads_at_work, 1, enough);
     core_demand->counted_ns = now_ns;
-    core_demand->many_clients = at_work >= enough;
+    core_demand->many_callers = at_work >= enough;
 }

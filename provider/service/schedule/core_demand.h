@@ -14,14 +14,14 @@ struct og_core_demand {
     uint64_t no_spinning_until_ns;
 
     uint64_t counted_ns;
-    bool many_clients;
+    bool many_callers;
 };
 
 /* Call at each turn of the loop. False for a while after spinning kept others from a core. */
 bool og_core_demand_allows_spinning(struct og_core_demand *core_demand, uint64_t now_ns);
 
-/* Renews `many_clients` now and then: whether two clients or more per core have been at work. */
-void og_core_demand_count_clients(struct og_core_demand *core_demand,
+/* Renews `many_callers` now and then: whether two threads or more per core have been at work. */
+void og_core_demand_count_callers(struct og_core_demand *core_demand,
                                   const struct og_peer_connection_list *serving, size_t cores,
                                   uint64_t now_ns);
 

@@ -11,8 +11,11 @@
 #define LAUNCHING_NS (60 * OG_NS_PER_US)
 /* The two switches between processes, which the time of a round leaves out. */
 #define SWITCHING_NS (100 * OG_NS_PER_US)
-/* Well within the clients' shortest deadline. */
-#define LONGEST_REST_NS (12 * OG_NS_PER_MS)
+/*
+ * Leaves an H100's neighbour four fifths of the card beside nginx with RSA-4096, and is well within
+ * the clients' shortest deadline.
+ */
+#define LONGEST_REST_NS (13500 * OG_NS_PER_US)
 
 enum {
     /* A desktop's short bursts do not make a card shared, and a neighbour's pause does not free it.

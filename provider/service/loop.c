@@ -268,7 +268,10 @@ static bool sleep_while_nothing_is_due(struct loop *loop)
     return wake_ns != 0;
 }
 
-/* An upstream's answer arrives on a socket, so a relay that does not spin need not nap either. */
+/*
+ * An upstream's answer arrives on a socket, so a relay can sleep until then. Waking is most of its
+ * cost. So one that is told to nap takes a client's further requests when an answer wakes it.
+ */
 static bool sleep_until_upstream_answers(struct loop *loop)
 {
     struct og_service *service = loop->service;
@@ -277,8 +280,11 @@ static bool sleep_until_upstream_answers(struct loop *loop)
         service->queue.budget.used > 0 ||
         service->scheduler.busy_count > service->scheduler.running_count)
         return false;
-    if (og_watch_list_ask_for_doorbells(&service->watched))
-        sleep_until_about(loop, og_max(service->relay->review_ns, loop->reviewed_ns + REVIEW_NS));
+    const bool naps = service->options->waiting == OG_WAITING_NAP;
+    uint64_t wake_ns = naps ? service->now_ns + LONGEST_NAP_NS
+                            : og_max(service->relay->review_ns, loop->reviewed_ns + REVIEW_NS);
+    if (og_watch_list_ask_for_doorbells(&service->watched, naps))
+        sleep_until_about(loop, wake_ns);
     og_watch_list_decline_doorbells(&service->watched);
     return true;
 }

@@ -130,6 +130,33 @@ static void a_stalled_upstream_is_passed_over_then_dropped_and_taken_back(void)
     stop_all();
 }
 
+static void a_napping_relay_takes_further_requests_without_a_doorbell(void)
+{
+    relay.waiting = "nap";
+    start_upstream(&first);
+    start_relay(first.address, NULL, 1);
+    /* A try is void if the upstream answers before it stops, or the relay gives up on it. */
+    for (int tries = 0, judged = 0; !judged; tries++) {
+        int doorbells_wanted = 0;
+        CU_ASSERT_FATAL(tries < 20 && resumes_on(&first));
+        kill(first.service.pid, SIGSTOP);
+        og_peer_submit(&client, 0, usual_key);
+        while (og_node_counter(&relay, "in_flight") == 0 && !og_peer_is_done(&client, 0))
+            continue;
+        for (int look = 0; look < 10; look++, og_nap(OG_NS_PER_MS))
+            doorbells_wanted += client.region->doorbell_wanted != 0;
+        og_peer_submit(&client, 1, usual_key);
+        while (og_node_counter(&relay, "in_flight") == 1)
+            continue;
+        judged = !og_peer_is_done(&client, 0);
+        kill(first.service.pid, SIGCONT);
+        judged &= og_peer_await(&client, 0) == OG_ANSWER_GOOD;
+        judged &= og_peer_await(&client, 1) == OG_ANSWER_GOOD;
+        CU_ASSERT(!judged || (doorbells_wanted == 0 && og_peer_gets_result(&client, 1, usual_key)));
+    }
+    stop_all();
+}
+
 static void a_key_that_finds_its_upstream_stalled_evicts_no_other(void)
 {
     start_upstream(&first);
@@ -441,6 +468,7 @@ int main(void)
     static const struct og_test tests[] = {
         OG_TEST(work_is_spread_and_moves_when_an_upstream_is_killed),
         OG_TEST(a_stalled_upstream_is_passed_over_then_dropped_and_taken_back),
+        OG_TEST(a_napping_relay_takes_further_requests_without_a_doorbell),
         OG_TEST(a_key_that_finds_its_upstream_stalled_evicts_no_other),
         OG_TEST(a_faulty_card_loses_its_work_and_bars_no_key_from_the_others),
         OG_TEST(a_connection_cut_at_any_byte_gives_no_wrong_answer),

@@ -36,12 +36,12 @@ bool og_watch_list_ask_for_doorbell(struct og_peer_connection *connection)
     return false;
 }
 
-bool og_watch_list_ask_for_doorbells(const struct og_watch_list *list)
+bool og_watch_list_ask_for_doorbells(const struct og_watch_list *list, bool only_idle)
 {
     struct og_peer_connection *connection;
 
     TAILQ_FOREACH(connection, &list->members, in_watched)
-    if (!og_watch_list_ask_for_doorbell(connection))
+    if (!(only_idle && connection->tasks > 0) && !og_watch_list_ask_for_doorbell(connection))
         return false;
     return true;
 }

@@ -19,7 +19,8 @@ void og_watch_list_remove(struct og_watch_list *list, struct og_peer_connection 
 
 /* Before a sleep, or a removal. False if a ring holds a request already. */
 OG_MUST_USE bool og_watch_list_ask_for_doorbell(struct og_peer_connection *connection);
-OG_MUST_USE bool og_watch_list_ask_for_doorbells(const struct og_watch_list *list);
+/* Passes over clients with work under way if `only_idle`. */
+OG_MUST_USE bool og_watch_list_ask_for_doorbells(const struct og_watch_list *list, bool only_idle);
 void og_watch_list_decline_doorbells(const struct og_watch_list *list);
 
 #endif

@@ -38,7 +38,7 @@ uint64_t og_timed_sleep_begin(struct og_service *service)
             service->timed_sleep.oversleep_ns -= service->timed_sleep.oversleep_ns / 1024;
         return 0;
     }
-    if (og_watch_list_ask_for_doorbells(&service->watched))
+    if (og_watch_list_ask_for_doorbells(&service->watched, false))
         return due_ns - lead_ns;
     og_watch_list_decline_doorbells(&service->watched);
     return 0;

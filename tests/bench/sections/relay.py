@@ -42,10 +42,11 @@ def certify(folder: Path, name: str) -> list[str]:
     return [f"--tls-{option}={folder / file}" for option, file in files.items()]
 
 
-def listen(session: Session) -> str:
+def listen(session: Session, *options: str) -> str:
     """Makes the session's service an upstream, and returns its address."""
     plain = session.service_command
-    session.service_command = [*plain, "--listen=127.0.0.1:0", *certify(session.folder, "gpu")]
+    session.service_command = [*plain, "--listen=127.0.0.1:0", *options]
+    session.service_command += certify(session.folder, "gpu")
     try:
         return str(session.serve()["listen"])
     finally:
@@ -154,7 +155,8 @@ def least_share(samples: list[tuple[float, Record]], keys: int, each_rate: float
 
 
 def fleet_at(session: Session, rate: int) -> list[Record]:
-    options, address, prefix = session.options, listen(session), private_socket()
+    # The fleet fills this one machine, so that no service has a spare core to spin on.
+    options, address, prefix = session.options, listen(session, "--wait=nap"), private_socket()
     keys = options.relays * options.relay_keys
     with ExitStack() as stack:
         nicely = ThreadPoolExecutor(1, initializer=os.nice, initargs=(FLEET_NICENESS,))
@@ -162,7 +164,6 @@ def fleet_at(session: Session, rate: int) -> list[Record]:
         relays = []
         for number in range(options.relays):
             relay = Service(Rig(session.rig.build, options.patience, f"{prefix}{number}"), "auto")
-            # Each stands for a host, and would have cores of its own to spin on there.
             relay.command += [f"--upstream={address}", "--wait=nap", "--delivery-threads=0"]
             relay.command += certify(session.folder, f"web{number}")
             stack.callback(relay.stop)

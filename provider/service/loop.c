@@ -184,6 +184,10 @@ static bool do_work(struct loop *loop)
     struct og_service *service = loop->service;
     const char *failure = NULL;
 
+    /* Before the poll, because no event will announce the answers that a review reads. */
+    if (service->relay != NULL && service->now_ns >= service->relay->review_ns &&
+        og_relay_review(service->relay, service->now_ns))
+        handle_device_event(loop);
     bool worked = og_scheduler_poll(service, &failure);
     worked |= og_aes_poll(service, &failure);
     if (failure != NULL)
@@ -207,12 +211,8 @@ static uint64_t review(struct loop *loop, uint64_t quiet_ns)
     og_rings_review(service, quiet_ns);
     uint64_t due_ns = og_min(og_departures_sweep(service), service->device_state.restart_at_ns);
     due_ns = og_min(due_ns, og_connections_expire(service));
-    if (service->relay != NULL) {
-        if (service->now_ns >= service->relay->review_ns &&
-            og_relay_review(service->relay, service->now_ns))
-            handle_device_event(loop);
+    if (service->relay != NULL)
         due_ns = og_min(due_ns, service->relay->review_ns);
-    }
     if (idle_exit_ns == 0 || service->connection_counts[OG_PEER_SERVING] > 0)
         return due_ns;
     if (service->now_ns - loop->used_ns < idle_exit_ns)
@@ -281,10 +281,9 @@ static bool sleep_until_upstream_answers(struct loop *loop)
         service->scheduler.busy_count > service->scheduler.running_count)
         return false;
     const bool naps = service->options->waiting == OG_WAITING_NAP;
-    uint64_t wake_ns = naps ? service->now_ns + LONGEST_NAP_NS
-                            : og_max(service->relay->review_ns, loop->reviewed_ns + REVIEW_NS);
     if (og_watch_list_ask_for_doorbells(&service->watched, naps))
-        sleep_until_about(loop, wake_ns);
+        sleep_until_about(loop,
+                          naps ? service->now_ns + LONGEST_NAP_NS : service->relay->review_ns);
     og_watch_list_decline_doorbells(&service->watched);
     return true;
 }

@@ -360,9 +360,8 @@ static void threads_count_while_they_keep_working(void)
 {
     for (uint64_t began_ns = 0; began_ns < 8 * SECOND; began_ns += 700 * MS) {
         struct og_thread_census census = {0};
-        uint64_t pool[25] = {0}, short_lived[500] = {0};
+        uint64_t pool[25] = {0};
 
-        CU_ASSERT_EQUAL(take_census(&census, short_lived, 500, 1, began_ns, SECOND), 0);
         CU_ASSERT_EQUAL(take_census(&census, pool, 25, 40, began_ns + SECOND, SECOND), 25);
         CU_ASSERT_EQUAL(take_census(&census, pool, 3, 100, began_ns + 2 * SECOND, 9 * SECOND), 3);
         CU_ASSERT_EQUAL(take_census(&census, pool, 1, 1, began_ns + 20 * SECOND, 0), 1);

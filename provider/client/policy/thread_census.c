@@ -6,26 +6,16 @@
 /* About as long as the service takes a silent client to be at work. */
 #define PERIOD_NS (4 * OG_NS_PER_S)
 
-enum {
-    /* A mark is one of these, or the period in which its thread was last counted. */
-    NEVER_SEEN,
-    SEEN_ONCE,
-    FIRST_PERIOD,
-};
-
 void og_thread_census_add(struct og_thread_census *census, uint64_t *mark, uint64_t now_ns)
 {
-    const uint64_t period = FIRST_PERIOD + now_ns / PERIOD_NS;
+    const uint64_t period = now_ns / PERIOD_NS + 1;
 
     if (period > census->period)
         *census = (struct og_thread_census){
             .period = period,
             .in_last_period = period == census->period + 1 ? census->in_this_period : 0,
         };
-    /* Threads that are made for one operation may well have run one after the other. */
-    if (*mark == NEVER_SEEN) {
-        *mark = SEEN_ONCE;
-    } else if (*mark != census->period) {
+    if (*mark != census->period) {
         *mark = census->period;
         census->in_this_period++;
     }

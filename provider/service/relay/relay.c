@@ -209,20 +209,19 @@ static void judge_key_call(struct og_relay *relay)
         exchange_with_all(relay);
 }
 
-static struct og_upstream_link *find_link(const struct og_relay *relay, const void *source)
+static bool is_link(const struct og_relay *relay, const void *source)
 {
     for (size_t i = 0; i < relay->upstreams.link_count; i++)
         if (relay->upstreams.links[i] == source)
-            return relay->upstreams.links[i];
-    return NULL;
+            return true;
+    return false;
 }
 
 bool og_relay_take_event(struct og_relay *relay, const struct epoll_event *event, uint64_t now_ns)
 {
-    struct og_upstream_link *link = find_link(relay, event->data.ptr);
-
     relay->now_ns = now_ns;
-    if (link != NULL) {
+    if (is_link(relay, event->data.ptr)) {
+        struct og_upstream_link *link = event->data.ptr;
         link->channel.readable |= event->events != EPOLLOUT;
         exchange_with(relay, link);
     } else if (event->data.ptr == &relay->key_call) {

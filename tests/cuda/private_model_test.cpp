@@ -458,6 +458,44 @@ void broken_keyed_bounds_are_named()
                            "the one-key engine's partial sums overflow");
 }
 
+// Random operands all but never make a carry cross a whole lane, so these are mostly all ones.
+template <unsigned kCount>
+void warp_carries_as_one_thread_does()
+{
+    uint64_t seed = kCount;
+    for (unsigned round = 0; round < 300; round++) {
+        u32 random[kCount][4];
+        Column columns[kCount];
+        og_test_random_bytes(&seed, reinterpret_cast<u8 *>(random), sizeof(random));
+        for (unsigned i = 0; i < kCount; i++)
+            columns[i] = random[i][3] % 100 < round % 100
+                             ? Column{~0U, 0, 0}
+                             : Column{random[i][0], random[i][1], random[i][2] / 2};
+        columns[0].low |= round % 2 == 0 ? ~0U : 0;
+
+        const auto column = [&](unsigned i) { return columns[i]; };
+        std::vector<u32> expected(kCount);
+        std::vector<u32> words(kCount);
+        const u32 above = Carrier<kCount, 1>::carry(
+            column, [&](unsigned i, u32 word) { expected.at(i) = word; }, round % 3);
+        unsigned agreeing = 0;
+        og::simt::launch(1, kWarp, 0, [&] {
+            const u32 next = Carrier<kCount, kWarp>::carry(
+                column, [&](unsigned i, u32 word) { words.at(i) = word; }, round % 3);
+            agreeing += next == above ? 1 : 0;
+        });
+        CU_ASSERT(words == expected && agreeing == kWarp);
+    }
+}
+
+void carries_cross_a_warp()
+{
+    warp_carries_as_one_thread_does<17>();
+    warp_carries_as_one_thread_does<63>();
+    warp_carries_as_one_thread_does<65>();
+    warp_carries_as_one_thread_does<449>();
+}
+
 void blinding_stream_is_chacha20()
 {
     uint64_t seed = 20;
@@ -486,6 +524,7 @@ int main()
         OG_TEST(broken_bounds_are_named),
         OG_TEST(keyed_bounds_hold_for_any_key),
         OG_TEST(broken_keyed_bounds_are_named),
+        OG_TEST(carries_cross_a_warp),
         OG_TEST(blinding_stream_is_chacha20),
         OG_TEST(keyed_kernels_match_bignum),
         OG_TEST(the_one_key_kernel_matches_bignum),

@@ -108,18 +108,10 @@ class Halves {
     template <unsigned kSpans, class Words>
     OG_DEVICE void load(Number &x, Words words) const
     {
-        assign(x, [](unsigned /*share*/) { return Residue{}; });
-        // A lone share would wait out each read, so it takes several words at a time.
-        constexpr unsigned kStride = kShare == 1 ? 8 : 1;
-        OG_NO_UNROLL
-        for (unsigned at = 0; at < kSpans * kWords; at += kStride) {
-            OG_UNROLL
-            for (unsigned step = 0; step < kStride; step++)
-                assign(x, [&](unsigned i) { return shift_in(x[i], words(i)[at + step], i); });
-        }
+        shift_in<kSpans * kWords>(x, words);
         assign(x, [&](unsigned i) {
             const Residue m = engine_.moduli(i);
-            Residue value = x[i];
+            Residue value = {fold(x[i].a, 0, m.a), fold(x[i].b, 0, m.b)};
             OG_UNROLL
             for (unsigned span = 0; span < kSpans; span++)
                 value = {reduce_product(value.a, constants(i).word_shift_a, m.a),
@@ -133,9 +125,7 @@ class Halves {
     template <class SpillSlot>
     OG_DEVICE void raise_to_public(Number &x, const SpillSlot &base) const
     {
-        unsigned bit = 63;
-        while (bit > 0 && (batch_.blinding_bits >> bit & 1) == 0)
-            bit--;
+        unsigned bit = 63 - __builtin_clzll(batch_.blinding_bits | 1);
         const auto base_or_one = [&](unsigned i) {
             const u32 wanted = word_stage_.key(operation(i))[kKey.e + bit / 32] >> bit % 32 & 1;
             return select(mask_of_bit(wanted), base(i), constant(i, kKey.one));
@@ -198,12 +188,37 @@ class Halves {
         return batch_.tables.channels[Engine::channel(share)];
     }
 
-    // (sum + word) / R, below m + 2^16.
-    OG_DEVICE Residue shift_in(Residue sum, u32 word, unsigned share) const
+    // sum / R + word / 2^16, below m + 2^17.
+    static OG_DEVICE u32 shift_in(u32 sum, u32 word, u32 m)
     {
-        const Residue m = engine_.moduli(share);
-        return {fold(fold(sum.a + (word & 0xffff), word >> 16, m.a), 0, m.a),
-                fold(fold(sum.b + (word & 0xffff), word >> 16, m.b), 0, m.b)};
+        return fold(fold(sum, word & 0xffff, m), word >> 16, m);
+    }
+
+    // x = w * 2^16 / R^kCount in each channel, for the words of w that words(share) points to.
+    template <unsigned kCount, class Words>
+    OG_DEVICE void shift_in(Number &x, Words words) const
+    {
+        if constexpr (kRowsPerHalf == 2) {
+            // Neighbouring lanes hold the same number, so each takes one base.
+            static_assert(kShare == 1);
+            const unsigned lane = thread_index() % kWarp;
+            const u32 m = lane % 2 == 0 ? engine_.moduli(0).a : engine_.moduli(0).b;
+            u32 sum = 0;
+            // Without opaque, nvcc's optimiser all but hangs on this chain of folds.
+            OG_UNROLL_BY_16
+            for (unsigned at = 0; at < kCount; at++)
+                sum = opaque(shift_in(sum, words(0)[at], m));
+            x[0] = {shuffle(sum, lane & ~1U), shuffle(sum, lane | 1)};
+        } else {
+            assign(x, [](unsigned /*share*/) { return Residue{}; });
+            OG_NO_UNROLL
+            for (unsigned at = 0; at < kCount; at++)
+                assign(x, [&](unsigned i) {
+                    const Residue m = engine_.moduli(i);
+                    const u32 word = words(i)[at];
+                    return Residue{shift_in(x[i].a, word, m.a), shift_in(x[i].b, word, m.b)};
+                });
+        }
     }
 
     // From plain residues below twice their moduli to the engine's form.

@@ -68,8 +68,7 @@ class PrivateKernel {
         sync_block();
 
         halves.post_digits(x);
-        word_stage.read_operands();
-        word_stage.recombine();
+        word_stage.read_operands_during([&] { word_stage.recombine(); });
         sync_block();
 
         check(halves, x, u, spare);

@@ -6,46 +6,10 @@
 
 #include "kernels/backend.h"
 #include "kernels/cuda/private_rsa/chacha.cuh"
+#include "kernels/cuda/private_rsa/columns.cuh"
 #include "kernels/cuda/rns/channel.cuh"
 
 namespace og::cuda {
-
-// A sum of up to 2^32 products of words.
-struct Column {
-    u32 low, middle, high;
-};
-
-class ColumnSum {
-  public:
-    OG_DEVICE void add(u64 value)
-    {
-        low_ += value;
-        high_ += low_ < value ? 1 : 0;
-    }
-    OG_DEVICE Column column() const
-    {
-        return {static_cast<u32>(low_), static_cast<u32>(low_ >> 32), high_};
-    }
-
-  private:
-    u64 low_ = 0;
-    u32 high_ = 0;
-};
-
-// Turns columns into words, from the lowest up.
-class ColumnCarrier {
-  public:
-    OG_DEVICE u32 next(Column column, u64 extra = 0)
-    {
-        const u64 sum = u64{column.low} + static_cast<u32>(carry_) + static_cast<u32>(extra);
-        carry_ =
-            (carry_ >> 32) + (sum >> 32) + (extra >> 32) + (u64{column.high} << 32 | column.middle);
-        return static_cast<u32>(sum);
-    }
-
-  private:
-    u64 carry_ = 0;
-};
 
 template <unsigned kClass, unsigned kOperations, unsigned kThreads, unsigned kBlocksPerOperation>
 class WordStage {
@@ -103,7 +67,7 @@ class WordStage {
 
     OG_DEVICE void read_keys() const
     {
-        for_each<1, 3>([&](unsigned operation, unsigned /*item*/) {
+        for_each<1, kLastWarp>([&](unsigned operation, unsigned /*item*/) {
             // Both readings cross the bus together.
             const u32 serial = batch_.key_serials[source(operation)];
             block_state_.keys[operation] = batch_.keys[source(operation)];
@@ -131,9 +95,25 @@ class WordStage {
     OG_DEVICE void read_operands() const
     {
         for_each<2 * kWords>([&](unsigned operation, unsigned i) {
-            const u32 word = batch_.input[source(operation) * 2 * kWords + i];
-            place(operation).operand[2 * kWords - 1 - i] = swap_bytes(word);
+            keep_operand_word(operation, i, operand_word(operation, i));
         });
+    }
+
+    // The same around other work, which hides the bus's delay where a thread has just one word.
+    template <class Work>
+    OG_DEVICE void read_operands_during(Work work) const
+    {
+        if constexpr (kOperations * 2 * kWords <= kThreads) {
+            u32 word = 0;
+            for_each<2 * kWords>(
+                [&](unsigned operation, unsigned i) { word = operand_word(operation, i); });
+            work();
+            for_each<2 * kWords>(
+                [&](unsigned operation, unsigned i) { keep_operand_word(operation, i, word); });
+        } else {
+            read_operands();
+            work();
+        }
     }
 
     // Blinding leaves zero as it is, and the chip runs measurably faster on zeros. So one takes its
@@ -157,7 +137,7 @@ class WordStage {
     OG_DEVICE void draw_blinding() const
     {
         constexpr unsigned kBlocks = kWords / kChachaWords;
-        for_each<2 * kBlocks, 2>([&](unsigned operation, unsigned i) {
+        for_each<2 * kBlocks, kLastWarp - 1>([&](unsigned operation, unsigned i) {
             u32 *out = &place(operation).half[i / kBlocks][size_t{i % kBlocks} * kChachaWords];
             const u32 counter = (block_index() * kOperations + operation) * 2 * kBlocks + i;
             chacha_block(out, batch_.seed, batch_.nonce, counter);
@@ -172,12 +152,14 @@ class WordStage {
             sum_cofactors(place(operation), i / (kWords + 2), i % (kWords + 2));
         });
         sync_block();
-        for_each<2>([&](unsigned operation, unsigned half) { carry_half(operation, half); });
+        for_each<2 * kCarryLanes>(
+            [&](unsigned operation, unsigned i) { carry_half(operation, i / kCarryLanes); });
         sync_block();
         for_each<2 * kWords + 1>(
             [&](unsigned operation, unsigned i) { sum_products(operation, i); });
         sync_block();
-        for_each<1>([&](unsigned operation, unsigned /*item*/) { carry_and_reduce(operation); });
+        for_each<kCarryLanes, kLastWarp>(
+            [&](unsigned operation, unsigned /*lane*/) { carry_and_reduce(operation); });
     }
 
     // Fails an operation unless each half's digits are one and the same number below `limit`, its
@@ -190,7 +172,7 @@ class WordStage {
             const u32 digit = digits[i % kChannels];
             fail_if((digit ^ digits[0]) | digit / limit, operation);
         });
-        for_each<1, 3>([&](unsigned operation, unsigned /*item*/) {
+        for_each<kCarryLanes, kLastWarp>([&](unsigned operation, unsigned /*lane*/) {
             const u32 other_key = key(operation)[kKey.serial] ^ block_state_.key_serials[operation];
             fail_if((below_modulus(operation) ^ 1) | other_key, operation);
         });
@@ -228,6 +210,12 @@ class WordStage {
     }
 
   private:
+    static constexpr unsigned kLastWarp = kThreads / kWarp - 1;
+    // A lone operation would keep the whole block waiting for one thread's carries.
+    static constexpr unsigned kCarryLanes = kOperations == 1 ? kWarp : 1;
+    using HalfCarrier = Carrier<kWords + 1, kCarryLanes>;
+    using ResultCarrier = Carrier<2 * kWords + 1, kCarryLanes>;
+
     // Short loops that start at different warps run side by side.
     template <unsigned kItems, unsigned kFirstWarp = 0, class Body>
     static OG_DEVICE void for_each(Body body)
@@ -248,14 +236,23 @@ class WordStage {
         return is_real(operation) ? position(operation) : batch_.count - 1;
     }
 
+    OG_DEVICE u32 operand_word(unsigned operation, unsigned i) const
+    {
+        return batch_.input[source(operation) * 2 * kWords + i];
+    }
+    OG_DEVICE void keep_operand_word(unsigned operation, unsigned i, u32 word) const
+    {
+        place(operation).operand[2 * kWords - 1 - i] = swap_bytes(word);
+    }
+
     OG_DEVICE void sum_cofactors(OperandScratch &at, unsigned half, unsigned column) const
     {
         const u32 *words = in_global_memory(batch_.tables.cofactor_words) + column;
-        ColumnSum sum;
+        Column sum = {};
         OG_UNROLL_BY_16
         for (size_t i = 0; i < kChannels; i++)
-            sum.add(product(at.digits[half][i], words[i * (kWords + 2)]));
-        at.columns[half][column] = sum.column();
+            sum = sum.plus(product(at.digits[half][i], words[i * (kWords + 2)]));
+        at.columns[half][column] = sum;
     }
 
     // The last column is the sum of digit / a in units of 2^-62: how many times MA to take off.
@@ -268,11 +265,9 @@ class WordStage {
         const auto alpha =
             static_cast<u32>(((u64{fraction.high} << 32 | fraction.middle) + (1U << 29)) >> 30);
         const u32 kept = block_state_.nonzero[operation];
-        ColumnCarrier chain;
-        OG_UNROLL_BY_16
-        for (unsigned i = 0; i <= kWords; i++)
-            at.half[half][i] =
-                kept & chain.next(at.columns[half][i], product(alpha, minus_product[i]));
+        HalfCarrier::carry(
+            [&](unsigned i) { return at.columns[half][i].plus(product(alpha, minus_product[i])); },
+            [&](unsigned i, u32 word) { at.half[half][i] = kept & word; });
     }
 
     static OG_DEVICE Column &result_column(OperandScratch &at, unsigned column)
@@ -285,24 +280,23 @@ class WordStage {
         OperandScratch &at = place(operation);
         const u32 *q = key_half(operation, 0) + kKey.other_prime;
         const u32 *p = key_half(operation, 1) + kKey.other_prime;
-        const unsigned end = column < kWords ? column + 1 : kWords;
-        ColumnSum sum;
+        Column sum = {};
+        // Every column takes the same turns, since a warp would wait for each length of loop.
         OG_UNROLL_BY_16
-        for (unsigned i = column > kWords ? column - kWords : 0; i < end; i++) {
-            sum.add(product(at.half[0][column - i], q[i]));
-            sum.add(product(at.half[1][column - i], p[i]));
+        for (unsigned i = 0; i < kWords; i++) {
+            const unsigned j = column - i;
+            sum = sum.plus(product(j <= kWords ? at.half[0][j] : 0, q[i]));
+            sum = sum.plus(product(j <= kWords ? at.half[1][j] : 0, p[i]));
         }
-        result_column(at, column) = sum.column();
+        result_column(at, column) = sum;
     }
 
     // The sum is below 2^10 * n, so its top bits give its quotient by n, or one less.
     OG_DEVICE void carry_and_reduce(unsigned operation) const
     {
         OperandScratch &at = place(operation);
-        ColumnCarrier chain;
-        OG_UNROLL_BY_16
-        for (unsigned i = 0; i <= 2 * kWords; i++)
-            at.result[i] = chain.next(result_column(at, i));
+        ResultCarrier::carry([&](unsigned i) { return result_column(at, i); },
+                             [&](unsigned i, u32 word) { at.result[i] = word; });
 
         const u32 shift = key(operation)[kKey.top_shift];
         const u64 top = u64{at.result[shift / 32 + 1]} << 32 | at.result[shift / 32];
@@ -312,28 +306,26 @@ class WordStage {
         subtract_modulus(operation, below_modulus(operation) ^ 1);
     }
 
+    // Passes on the words of result - times * n, as -n is ~n + 1, and returns their carry.
+    template <class Words>
+    OG_DEVICE u32 less_modulus(unsigned operation, u32 times, Words put) const
+    {
+        const u32 *result = place(operation).result;
+        const u32 *n = key(operation) + kKey.modulus;
+        return ResultCarrier::carry(
+            [&](unsigned i) { return Column{}.plus(multiply_add(times, ~n[i], result[i])); }, put,
+            times);
+    }
+
     OG_DEVICE void subtract_modulus(unsigned operation, u32 times) const
     {
-        u32 *result = place(operation).result;
-        const u32 *n = key(operation) + kKey.modulus;
-        u32 owed = 0;
-        OG_UNROLL_BY_16
-        for (unsigned i = 0; i <= 2 * kWords; i++) {
-            const u64 difference = result[i] - multiply_add(times, n[i], owed);
-            result[i] = static_cast<u32>(difference);
-            owed = 0U - static_cast<u32>(difference >> 32);
-        }
+        less_modulus(operation, times,
+                     [&](unsigned i, u32 word) { place(operation).result[i] = word; });
     }
 
     OG_DEVICE u32 below_modulus(unsigned operation) const
     {
-        const u32 *result = place(operation).result;
-        const u32 *n = key(operation) + kKey.modulus;
-        u64 borrow = 0;
-        OG_UNROLL_BY_16
-        for (unsigned i = 0; i <= 2 * kWords; i++)
-            borrow = (u64{result[i]} - n[i] - borrow) >> 63;
-        return opaque(static_cast<u32>(borrow));
+        return opaque(less_modulus(operation, 1, [](unsigned /*i*/, u32 /*word*/) {}) ^ 1);
     }
 
     const PrivateBatch &batch_;

@@ -60,11 +60,13 @@ class KeyedChains {
         post(shared.engine.v, v[0]);
         post(shared.engine.u, u(0));
         post(shared.engine.one, halves.constant(0, Halves::kKey.one));
+        if (thread_index() < Halves::kWords)
+            shared.engine.exponent[thread_index()] =
+                halves.word_stage().key_half(0, side)[Halves::kKey.exponent + thread_index()];
         KeyedMatrix<Plan, Halves::kThreads>::make(
             shared.matrix, tables, key + (Halves::kKey.words + side * kSeeds.half_words));
         sync_block();
-        Engine::raise({&shared.engine, tables.keyed_slots, shared.matrix,
-                       halves.word_stage().key_half(0, side) + Halves::kKey.exponent});
+        Engine::raise({&shared.engine, tables.keyed_slots, shared.matrix});
         sync_block();
 
         Handover &handover = reinterpret_cast<Handover *>(halves.batch().stash)[block_index() / 2];

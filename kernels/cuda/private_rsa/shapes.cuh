@@ -16,7 +16,7 @@ namespace og::cuda {
 constexpr unsigned kFirstKeyedClass = 1;
 constexpr KeyedShape kKeyedShapes[] = {
     {36, 4, {{2, 0}, {2, 0}, {1, 2}, {0, 3}}},
-    {52, 4, {{2, 2}, {2, 2}, {2, 1}, {1, 2}}},
+    {52, 4, {{3, 0}, {3, 0}, {1, 3}, {0, 4}}},
     {69, 8, {{2, 0}, {2, 0}, {2, 0}, {2, 0}, {2, 0}, {0, 3}, {0, 3}, {0, 3}}},
 };
 constexpr unsigned kKeyedClassesEnd =

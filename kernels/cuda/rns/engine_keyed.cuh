@@ -14,8 +14,6 @@ namespace og::cuda {
 
 template <class Plan>
 class KeyedEngine {
-    // On an H100, two save 8% of a product with RSA-2048 and 3% with RSA-3072, and cost 2% beyond.
-    static constexpr unsigned kBitsPerTurn = Plan::kShape.channels <= 52 ? 2 : 1;
     static constexpr unsigned kChannels = Plan::kShape.channels;
     static constexpr unsigned kRowsForA = Plan::kShape.rows_for_a();
     static constexpr unsigned kRowsForB = Plan::kShape.rows_for_b();
@@ -30,13 +28,13 @@ class KeyedEngine {
     struct alignas(128) Shared {
         u32 exchange[2][Plan::kShape.exchange_rows()][kWarp];
         u32 v[2 * kChannels + 1], u[2 * kChannels + 1], one[2 * kChannels + 1];
+        u32 exponent[kWords]; // d - 1
     };
 
     struct Task {
         Shared *shared;
         const KeyedSlot *slots;
         const Fragment *matrix;
-        const u32 *exponent; // d - 1
     };
 
     // u = u * v^(d - 1). The whole block calls this, between barriers.
@@ -73,7 +71,8 @@ class KeyedEngine {
     template <unsigned kA, unsigned kB>
     class WarpWork {
         static constexpr unsigned kGroups = kA + kB;
-        // Two groups share a residue's work between them: even lanes finish one and odd the other.
+        // Two groups share a residue's work between them: odd lanes finish the first group and
+        // even lanes the second.
         static constexpr unsigned kPairs = kGroups / 2;
         static constexpr unsigned kResidues = kGroups - kPairs;
 
@@ -95,14 +94,9 @@ class KeyedEngine {
                     matrix_[group][i / 2][i % 2] = fragments[i / 2].operands[i % 2][lane_];
             }
             OG_UNROLL
-            for (unsigned group = 0; group < kGroups; group++) {
-                const u32 m = slot_in(group).modulus;
-                fold_factor_[group] = opaque((m + 1) >> 16);
-                // Half of alpha's unit rounds it. Taking m off keeps a residue within 32 signed
-                // bits.
-                start_[group][0] = m == 0 ? 1U << 15 : 0;
-                start_[group][1] = odd_ & (0U - m);
-            }
+            for (unsigned group = 0; group < kGroups; group++)
+                fold_factor_[group] = opaque((slot_in(group).modulus + 1) >> 16);
+            rounding_ = kA > 0 && slot_in(0).modulus == 0 ? 1U << 15 : 0;
             OG_UNROLL
             for (unsigned group = kA; group < kGroups; group++) {
                 constexpr unsigned kRowWords = kRowInputs / 4;
@@ -119,25 +113,18 @@ class KeyedEngine {
         OG_DEVICE void raise(const Task &task)
         {
             Shared &shared = *task.shared;
-            u32 next = task.exponent[0];
             // The loop turns while the digits are on their way from shared memory.
-            pass_digits(shared.exchange[0][0], mask_of_bit(next & 1));
+            pass_digits(shared.exchange[0][0]);
             OG_NO_UNROLL
-            for (unsigned word = 0; word < kWords; word++) {
-                const u32 last = next;
-                next = task.exponent[word + 1];
-                u32 bits = last >> 1 | next << 31;
-                OG_NO_UNROLL
-                for (unsigned bit = 0; bit < 32; bit += kBitsPerTurn, bits >>= kBitsPerTurn) {
-                    OG_UNROLL
-                    for (unsigned i = 0; i < kBitsPerTurn; i++) {
-                        finish_product();
-                        pass_digits(shared.exchange[1 - (kBitsPerTurn == 1 ? bit : i) % 2][0],
-                                    mask_of_bit(bits >> i & 1));
-                    }
+            for (unsigned bit = 0; bit < 32 * kWords; bit += 2) {
+                const u32 bits = shared.exponent[bit / 32] >> bit % 32;
+                OG_UNROLL
+                for (unsigned i = 0; i < 2; i++) {
+                    finish_product(mask_of_bit(bits >> i & 1));
+                    pass_digits(shared.exchange[1 - i][0]);
                 }
             }
-            finish_product();
+            finish_product(0);
 
             OG_UNROLL
             for (unsigned i = 0; i < kResidues; i++) {
@@ -151,10 +138,10 @@ class KeyedEngine {
         }
 
       private:
-        // The other factor is x * factor + owed, with the slot's sign: x itself in the chain that
-        // squares, and in the other an earlier square, or else `one`.
+        // The next product is x * y. y is x * factor + owed, with the slot's sign: x itself in the
+        // chain that squares, and in the other an earlier square, or else `one`.
         struct HeldResidue {
-            u32 x, factor, owed, one;
+            u32 x, y, factor, owed, one;
             u32 m, wrap_low, wrap_high, byte;
             u64 bias; // a multiple of m that makes any product positive
         };
@@ -174,7 +161,7 @@ class KeyedEngine {
         }
         OG_DEVICE const KeyedSlot &slot(unsigned i) const
         {
-            return slot_in(is_pair(i) ? 2 * i + lane_ % 2 : kPairs + i);
+            return slot_in(is_pair(i) ? 2 * i + 1 - lane_ % 2 : kPairs + i);
         }
 
         OG_DEVICE void set_up(unsigned i, const Shared &shared)
@@ -191,6 +178,7 @@ class KeyedEngine {
             held.x = select(multiplies_, enter(shared.u), enter(shared.v));
             held.factor = constants.sign & ~multiplies_;
             held.owed = held.one = constants.sign * enter(shared.one) & multiplies_;
+            held.y = held.x * held.factor + held.owed;
             held.m = m;
             held.bias = product(m, 1U << 31);
             held.wrap_low = constants.wrap & 0xffff;
@@ -198,17 +186,14 @@ class KeyedEngine {
             held.byte = (input / kRowInputs * 8 + column) * kRowInputs + input % kRowInputs;
         }
 
-        // The multiplying chain runs one product behind, which hides the shuffle's delay. Products
-        // take the two exchanges in turn, so each is rewritten only after the other's barrier.
-        OG_DEVICE void pass_digits(u32 *exchange, u32 wanted)
+        // Products take the two exchanges in turn, so each is rewritten only after the other's
+        // barrier.
+        OG_DEVICE void pass_digits(u32 *exchange)
         {
-            u32 factors[kResidues];
             OG_UNROLL
             for (unsigned i = 0; i < kResidues; i++) {
                 const HeldResidue &held = held_[i];
-                factors[i] = held.x * held.factor + held.owed;
-                const u32 digit =
-                    reduce(signed_multiply_add(held.x, factors[i], held.bias), held.m);
+                const u32 digit = reduce(signed_multiply_add(held.x, held.y, held.bias), held.m);
                 u8 *bytes = reinterpret_cast<u8 *>(exchange) + held.byte;
                 OG_UNROLL
                 for (unsigned byte = 0; byte < (is_pair(i) ? 4 : 2); byte++)
@@ -218,63 +203,55 @@ class KeyedEngine {
             sync_first<kWarps * kWarp>();
 
             OG_UNROLL
-            for (unsigned group = kA; group < kGroups; group++)
-                last_[group] = exchange[last_word_[group]];
-            load_rows<(kA > 0 ? kRowsForA : kRowsForB - 1)>(inputs_, exchange);
-            OG_UNROLL
-            for (unsigned group = 0; is_in_a(group); group++)
-                last_[group] = inputs_[kRowsForA - 1];
-            OG_UNROLL
-            for (unsigned i = 0; i < kResidues; i++)
-                held_[i].owed =
-                    select(wanted & multiplies_, shuffle(factors[i], lane_ & ~2U), held_[i].one);
+            for (unsigned group = 0; group < kGroups; group++)
+                last_[group] =
+                    exchange[is_in_a(group) ? (kRowsForA - 1) * kWarp + lane_ : last_word_[group]];
+            load_rows<(kA > 0 ? kRowsForA : kRowsForB) - 1>(inputs_, exchange);
         }
 
-        OG_DEVICE void finish_product()
+        // The multiplying chain runs one product behind, which hides the delay of fetching the
+        // square. It takes that as its next factor where `wanted` is set.
+        OG_DEVICE void finish_product(u32 wanted)
         {
             u32 parts[kGroups];
-            sum_columns(parts);
+            OG_UNROLL
+            for (unsigned group = 0; group < kGroups; group++)
+                parts[group] = sum_columns(group);
+
+            OG_UNROLL
+            for (HeldResidue &held : held_)
+                held.owed = select(wanted & multiplies_, shuffle(held.y, lane_ & ~2U), held.one);
             join(parts);
         }
 
-        // Each lane gets the share of two bytes of the digits, over 2^32.
-        OG_DEVICE void sum_columns(u32 (&parts)[kGroups]) const
+        // Each lane gets the share of two bytes of the digits, over 2^32. The last row goes first,
+        // because it arrives first.
+        OG_DEVICE u32 sum_columns(unsigned group) const
         {
-            u32 sums[kGroups][2][4];
-            OG_UNROLL
-            for (unsigned group = 0; group < kGroups; group++) {
-                sums[group][0][0] = sums[group][0][1] = sums[group][0][2] = sums[group][0][3] = 0;
-                sums[group][1][0] = start_[group][0];
-                sums[group][1][1] = sums[group][1][2] = 0;
-                sums[group][1][3] = start_[group][1];
-            }
             constexpr unsigned kSteps = (kRowsForA + 1) / 2;
+            const unsigned rows = rows_of(group);
+            u32 sums[2][4] = {};
             OG_UNROLL
-            for (unsigned i = 0; i < kGroups * kSteps; i++) {
-                const unsigned group = i / kSteps;
-                const unsigned row = 2 * (i % kSteps);
-                const unsigned rows = rows_of(group);
+            for (unsigned step = 0; step < kSteps; step++) {
+                const unsigned row = 2 * (kSteps - 1 - step);
                 OG_UNROLL
                 for (unsigned h = 0; h < 2; h++) {
                     if (row + 1 < rows)
                         warp_mma(
-                            sums[group][h],
-                            joined(matrix_[group][row][h], matrix_[group][row + 1][h]),
+                            sums[h], joined(matrix_[group][row][h], matrix_[group][row + 1][h]),
                             {{inputs_[row], row + 2 == rows ? last_[group] : inputs_[row + 1]}});
                     else if (row < rows)
-                        warp_mma_short(sums[group][h], joined(matrix_[group][row][h], {}),
-                                       last_[group]);
+                        warp_mma_short(sums[h], joined(matrix_[group][row][h], {}), last_[group]);
                 }
             }
-            OG_UNROLL
-            for (unsigned group = 0; group < kGroups; group++) {
-                const u32 *low = sums[group][0];
-                const u32 *high = sums[group][1];
-                const u32 c = fold_factor_[group];
-                parts[group] = fold_by(fold_by(low[0] + ((low[1] + low[2]) << 8),
-                                               low[3] + high[0] + ((high[1] + high[2]) << 8), c),
-                                       high[3], c);
-            }
+
+            const u32 *low = sums[0];
+            const u32 *high = sums[1];
+            const u32 c = fold_factor_[group];
+            const u32 rounding = group == 0 ? rounding_ : 0;
+            return fold_by(fold_by(low[0] + ((low[1] + low[2]) << 8),
+                                   low[3] + high[0] + rounding + ((high[1] + high[2]) << 8), c),
+                           high[3], c);
         }
 
         static OG_DEVICE u32 fold_by(u32 low, u32 high, u32 c)
@@ -283,31 +260,33 @@ class KeyedEngine {
         }
 
         // An odd lane's part is worth 2^16 times an even one's. Alpha needs only the odd one's.
+        // Taking m off keeps a residue within 32 signed bits.
         OG_DEVICE void join(const u32 (&parts)[kGroups])
         {
             u32 alpha = 0;
             if constexpr (kA > 0)
-                alpha = shuffle(parts[kA - 1], kWarp - 3 + (lane_ & 2));
+                alpha = shuffle(parts[0], kWarp - 3 + (lane_ & 2));
             OG_UNROLL
             for (unsigned i = 0; i < kResidues; i++) {
                 HeldResidue &held = held_[i];
                 const unsigned group = is_pair(i) ? 2 * i : kPairs + i;
-                u32 low;
-                u32 high;
+                const u32 c = (held.m + 2) >> 16;
+                const u32 low = is_in_a(group) ? alpha * held.wrap_low : 0;
+                const u32 high = (is_in_a(group) ? alpha * held.wrap_high : 0) - held.m;
                 if (is_pair(i)) {
-                    const u32 other =
-                        shuffle(select(odd_, parts[group], parts[group + 1]), lane_ ^ 1);
-                    low = select(odd_, other, parts[group]);
-                    high = select(odd_, parts[group + 1], other);
+                    // The second group's part comes last, and even lanes then only have to add it.
+                    const u32 first = shuffle(parts[group], lane_ ^ 1);
+                    const u32 second = shuffle(parts[group + 1], lane_ ^ 1);
+                    const u32 rest = fold_by(select(odd_, first, parts[group + 1]) + low,
+                                             high + (parts[group] & odd_), c);
+                    held.x = second * is_even_ + rest;
+                    held.y = second * opaque(held.factor & ~odd_) +
+                             opaque(rest * held.factor + held.owed);
                 } else {
-                    low = shuffle(parts[group], lane_ & ~1U);
-                    high = shuffle(parts[group], lane_ | 1);
+                    held.x = fold_by(shuffle(parts[group], lane_ & ~1U) + low,
+                                     shuffle(parts[group], lane_ | 1) + high, c);
+                    held.y = held.x * held.factor + held.owed;
                 }
-                if (is_in_a(group)) {
-                    low += alpha * held.wrap_low;
-                    high += alpha * held.wrap_high;
-                }
-                held.x = fold(low, high, held.m);
             }
         }
 
@@ -315,7 +294,9 @@ class KeyedEngine {
         const u32 odd_, multiplies_;
         const KeyedSlot *slots_in_a_, *slots_in_b_;
         Words2 matrix_[kGroups][kRowsForA][2];
-        u32 fold_factor_[kGroups], start_[kGroups][2];
+        const u32 is_even_ = opaque(1 - lane_ % 2);
+        u32 fold_factor_[kGroups];
+        u32 rounding_; // half of alpha's unit, in its slot
         unsigned last_word_[kGroups];
         HeldResidue held_[kResidues];
         u32 inputs_[kRowsForA] = {}, last_[kGroups] = {};

@@ -4,8 +4,8 @@
 // The inputs are the digits of base A, rounded up to a word of four, and then those of base B. A
 // row of the exchange has 16 of them: word 4c + t holds inputs 4t to 4t + 3 of column c. The
 // outputs go in groups of eight slots, first those in A and then those in B. A group in A reads
-// every row, and the last slot of a warp's last such group gives alpha. A group in B reads base A's
-// digits and its own eight.
+// every row, and the last slot of a warp's first such group gives alpha. A group in B reads base
+// A's digits and its own eight.
 #ifndef OG_CUDA_RNS_KEYED_LAYOUT_CUH
 #define OG_CUDA_RNS_KEYED_LAYOUT_CUH
 

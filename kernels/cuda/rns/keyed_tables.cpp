@@ -82,7 +82,7 @@ void list_slots(KeyedTables &tables, const RnsBasis &basis, const KeyedShape &sh
     for (unsigned warp = 0; warp < shape.warps; warp++) {
         const unsigned count = kGroupSlots * (in_a ? shape.roles[warp].a : shape.roles[warp].b);
         for (unsigned i = 0; i < count; i++) {
-            const bool gives_alpha = in_a && i + 1 == count;
+            const bool gives_alpha = in_a && i + 1 == kGroupSlots;
             if (!gives_alpha && next < end) {
                 const KeyedChannel channel(basis, next++);
                 tables.slots.push_back(channel.slot(shape));

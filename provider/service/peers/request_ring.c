@@ -31,6 +31,11 @@ static struct og_request copy_request(const struct og_slot *slot)
 {
     const volatile struct og_request *shared = &slot->request;
 
+    /*
+     * Orders a delivery thread's last answer in this slot before our next. The client's own
+     * accesses do that too, but through another mapping, which ThreadSanitizer cannot follow.
+     */
+    (void)atomic_load_explicit(&slot->state, memory_order_acquire);
     return (struct og_request){shared->operation, shared->length,   shared->key_id,
                                shared->key_tag,   shared->waker_id, shared->waker_tag};
 }

@@ -24,6 +24,7 @@ struct world {
     uint64_t host_ns;     /* between a job's operations */
     unsigned crowding;    /* callers for each core, while the CPU works; 0 for a core to itself */
     uint64_t starved_ns; /* for this long after a switch to the device, most trips take 6 ms more */
+    uint64_t core_wait_ns; /* between the device's answer and the caller's next turn on a core */
     bool many_callers;
     bool shares_core; /* with a hyperthread that now and then rests, which speeds the CPU up */
 };
@@ -73,7 +74,8 @@ static void submit(const struct world *world)
 
     run.trips[(run.oldest + run.in_flight++) % MOST_JOBS] = (struct og_device_sample){
         .started_ns = run.now_ns,
-        .finished_ns = run.now_ns + jitter(world->device_ns) + (starved ? 6 * MS : 0),
+        .finished_ns =
+            run.now_ns + jitter(world->device_ns) + world->core_wait_ns + (starved ? 6 * MS : 0),
         .predicted_ns = world->device_ns * 9 / 10,
         .many_callers = world->many_callers,
     };
@@ -245,8 +247,11 @@ static void a_server_that_blocks_needs_a_clear_gain(void)
 
 static void many_callers_offload_unless_the_work_is_short_or_the_device_slow(void)
 {
-    struct world world = {1, 410 * US, 500 * US, 7 * US, 300 * US, .many_callers = true};
+    struct world world = {1, 410 * US, 500 * US, 7 * US, 300 * US, .core_wait_ns = 400 * US};
 
+    restart(6);
+    CU_ASSERT(device_percent(&world, SECOND) <= 5);
+    world.many_callers = true;
     restart(6);
     CU_ASSERT(device_percent(&world, SECOND) >= 90);
     world.device_ns = 2 * MS;
@@ -256,6 +261,17 @@ static void many_callers_offload_unless_the_work_is_short_or_the_device_slow(voi
     world.device_ns = 50 * US;
     restart(6);
     CU_ASSERT(device_percent(&world, SECOND) <= 5);
+}
+
+static void a_pool_that_takes_turns_on_idle_cores_gets_the_quicker_side(void)
+{
+    struct world world = {1, 410 * US, 500 * US, 7 * US, 300 * US, .many_callers = true};
+
+    restart(6);
+    CU_ASSERT(device_percent(&world, SECOND) <= 5);
+    world.device_ns = 220 * US;
+    restart(6);
+    CU_ASSERT(device_percent(&world, SECOND) >= 90);
 }
 
 static void the_choice_follows_changes(void)
@@ -381,6 +397,7 @@ int main(void)
         OG_TEST(a_busy_hyperthread_is_not_a_crowd),
         OG_TEST(a_server_that_blocks_needs_a_clear_gain),
         OG_TEST(many_callers_offload_unless_the_work_is_short_or_the_device_slow),
+        OG_TEST(a_pool_that_takes_turns_on_idle_cores_gets_the_quicker_side),
         OG_TEST(the_choice_follows_changes),
         OG_TEST(one_hiccup_does_not_unseat_the_device),
         OG_TEST(threads_count_while_they_keep_working),

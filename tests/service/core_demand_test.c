@@ -56,7 +56,7 @@ static void only_clients_lately_at_work_count(void)
     CU_ASSERT_FALSE(service.core_demand.many_callers);
 }
 
-static void a_clients_threads_count_while_cores_are_short(void)
+static void each_thread_of_a_client_counts(void)
 {
     static struct og_region region;
     struct og_peer_connection connection = {.region = &region};
@@ -65,18 +65,11 @@ static void a_clients_threads_count_while_cores_are_short(void)
     const uint32_t threads[] = {7, 8, 0, UINT32_MAX};
 
     TAILQ_INSERT_TAIL(&serving, &connection, in_stage);
-    for (int round = 0; round < 3; round++) {
-        const bool cores_are_short = round == 1;
-        connection.heard_ns += 10 * OG_NS_PER_S;
-        core_demand.last_turn_ns = 0;
-        CU_ASSERT(spin(&core_demand, &connection.heard_ns, cores_are_short ? 3 : 0) !=
-                  cores_are_short);
-        for (size_t i = 0; i < OG_COUNT(threads); i++) {
-            region.threads_at_work = threads[i];
-            connection.heard_ns += 100 * MS;
-            og_core_demand_count_callers(&core_demand, &serving, 4, connection.heard_ns);
-            CU_ASSERT(core_demand.many_callers == (cores_are_short && threads[i] >= 8));
-        }
+    for (size_t i = 0; i < OG_COUNT(threads); i++) {
+        region.threads_at_work = threads[i];
+        connection.heard_ns += OG_NS_PER_S;
+        og_core_demand_count_callers(&core_demand, &serving, 4, connection.heard_ns);
+        CU_ASSERT(core_demand.many_callers == (threads[i] >= 8));
     }
 }
 
@@ -85,7 +78,7 @@ int main(void)
     static const struct og_test tests[] = {
         OG_TEST(spinning_stops_on_a_shared_core_and_resumes),
         OG_TEST(only_clients_lately_at_work_count),
-        OG_TEST(a_clients_threads_count_while_cores_are_short),
+        OG_TEST(each_thread_of_a_client_counts),
     };
 
     return og_test_main("service core_demand", tests, OG_COUNT(tests));

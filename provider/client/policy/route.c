@@ -15,6 +15,8 @@
 #define QUIET_WORK_PER_TIMING_NS (4 * OG_NS_PER_MS)
 /* Below this, sleeping and waking cost too much of what a blocking caller would save. */
 #define WORTH_A_SLEEP_NS (80 * OG_NS_PER_US)
+/* With a core each, 99 callers in 100 have their answer within this time of the service's. */
+#define WAKING_NS (100 * OG_NS_PER_US)
 
 enum {
     /* Lost trials take at most one part in this many of the time. */
@@ -284,6 +286,16 @@ void og_route_add_cpu(struct og_route *route, const struct og_cpu_sample *sample
 }
 
 /*
+ * Whether others used this caller's core while it slept. That there are many callers is not
+ * enough, since the members of a pool may merely take turns on an idle machine.
+ */
+static bool found_core_taken(const struct og_device_sample *sample, uint64_t elapsed_ns)
+{
+    return sample->many_callers && sample->in_flight == 1 &&
+           elapsed_ns > sample->predicted_ns + WAKING_NS;
+}
+
+/*
  * A round trip includes the time that other jobs on the thread, and other callers on the core,
  * spent on their own work before this one could go on. That work is not the device's doing.
  */
@@ -297,8 +309,8 @@ static uint64_t time_waited(const struct og_route *route, const struct og_device
     if (sample->predicted_ns == 0)
         return elapsed_ns;
     /* At least two callers share each core, and so wait for the device side by side. */
-    if (sample->many_callers && sample->in_flight == 1 && route->cpu_usual_ns >= WORTH_A_SLEEP_NS)
-        return og_min(sample->predicted_ns, elapsed_ns) / 2;
+    if (found_core_taken(sample, elapsed_ns) && route->cpu_usual_ns >= WORTH_A_SLEEP_NS)
+        return sample->predicted_ns / 2;
     /* Its work between operations slows too: caches go cold, and the service takes its share. */
     if (sample->in_flight == 1 && !is_crowded(route))
         return elapsed_ns + og_min(route->gap_ns / 4, WORTH_A_SLEEP_NS);

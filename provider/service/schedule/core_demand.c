@@ -44,16 +44,12 @@ void og_core_demand_count_callers(struct og_core_demand *core_demand,
     const struct og_peer_connection *connection = TAILQ_FIRST(serving);
     size_t enough = CALLERS_PER_CORE * cores;
     size_t at_work = 0;
-    /* The threads of a pool may merely take turns, so they count only while cores are short. */
-    bool cores_are_short = core_demand->no_spinning_until_ns != 0 &&
-                           now_ns < core_demand->no_spinning_until_ns + AT_WORK_NS;
 
     if (now_ns - core_demand->counted_ns < RECOUNT_NS)
         return;
     for (; connection != NULL && at_work < enough; connection = TAILQ_NEXT(connection, in_stage))
         if (!connection->is_relay && now_ns - connection->heard_ns < AT_WORK_NS)
-            at_work +=
-                og_clamp(connection->region->threads_at_work, 1, cores_are_short ? enough : 1);
+            at_work += og_clamp(connection->region->threads_at_work, 1, enough);
     core_demand->counted_ns = now_ns;
     core_demand->many_callers = at_work >= enough;
 }

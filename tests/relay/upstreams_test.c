@@ -130,6 +130,15 @@ static void a_stalled_upstream_is_passed_over_then_dropped_and_taken_back(void)
     stop_all();
 }
 
+/* Whether the relay comes to have that many in flight, unless the first is answered before. */
+static bool comes_to_send(int64_t count)
+{
+    for (uint64_t deadline_ns = og_now_ns() + OG_PATIENCE_NS; og_now_ns() < deadline_ns;)
+        if (og_node_counter(&relay, "in_flight") == count || og_peer_is_done(&client, 0))
+            return true;
+    return false;
+}
+
 static void a_napping_relay_takes_further_requests_without_a_doorbell(void)
 {
     relay.waiting = "nap";
@@ -141,13 +150,11 @@ static void a_napping_relay_takes_further_requests_without_a_doorbell(void)
         CU_ASSERT_FATAL(tries < 20 && resumes_on(&first));
         kill(first.service.pid, SIGSTOP);
         og_peer_submit(&client, 0, usual_key);
-        while (og_node_counter(&relay, "in_flight") == 0 && !og_peer_is_done(&client, 0))
-            continue;
+        CU_ASSERT(comes_to_send(1));
         for (int look = 0; look < 10; look++, og_nap(OG_NS_PER_MS))
             doorbells_wanted += client.region->doorbell_wanted != 0;
         og_peer_submit(&client, 1, usual_key);
-        while (og_node_counter(&relay, "in_flight") == 1)
-            continue;
+        CU_ASSERT(comes_to_send(2));
         judged = !og_peer_is_done(&client, 0);
         kill(first.service.pid, SIGCONT);
         judged &= og_peer_await(&client, 0) == OG_ANSWER_GOOD;

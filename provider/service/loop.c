@@ -21,8 +21,9 @@
 
 /* While busy: how often sockets are looked at, and predictions renewed. */
 #define EVENTS_NS (10 * OG_NS_PER_US)
-#define EVENTS_BETWEEN_SLEEPS_NS (50 * OG_NS_PER_US)
 #define REVIEW_NS (500 * OG_NS_PER_US)
+/* Empty looks that a sleeping relay makes for a lone signature: 2 at 10 us, 0.01 at this. */
+#define EVENTS_BETWEEN_SLEEPS_NS (50 * OG_NS_PER_US)
 /* How long spinning goes on after the last work, with nothing or something on the device. */
 #define IDLE_SPIN_NS OG_NS_PER_MS
 #define BUSY_SPIN_NS (50 * OG_NS_PER_MS)

@@ -187,7 +187,8 @@ class WordStage {
             reinterpret_cast<Words4 *>(shared_memory())[i] = {};
     }
 
-    // Writes the results, wipes all shared memory, and only then tells the host.
+    // Writes the results, wipes all shared memory, and tells the host. The wipe's barrier puts
+    // every result before the verdicts. Other warps may still be wiping when those arrive.
     template <unsigned kSharedBytes>
     OG_DEVICE void release() const
     {

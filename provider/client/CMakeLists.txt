@@ -3,7 +3,7 @@ add_library(og_client STATIC
     aes/keystream.c aes/keystream_buffer.c aes/stream.c aes/xor.c
     async/paused_jobs.c async/pausing.c async/waker.c
     host/descriptor.c host/lock.c host/process.c host/sandbox.c host/shared_pages.c host/survey.c
-    policy/load_meter.c policy/offload.c policy/operation.c policy/route.c
+    policy/load_meter.c policy/offload.c policy/operation.c policy/pace.c policy/route.c
     policy/thread_census.c
     request/call.c request/remote_key.c request/remote_memory.c request/spin.c
     transport/autostart.c transport/connection.c transport/dial.c transport/link.c

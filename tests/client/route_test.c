@@ -55,7 +55,8 @@ static void work_on_cpu(const struct world *world)
 {
     struct og_cpu_sample sample = {.started_ns = run.now_ns,
                                    .weight = og_route_stride(&run.route, false),
-                                   .gap_ns = world->host_ns};
+                                   .gap_ns = world->host_ns,
+                                   .may_pause = world->jobs > 1};
 
     bool sibling_rests = world->shares_core && og_test_random(&run.seed) % 16 == 0;
     run.now_ns += jitter(sibling_rests ? world->cpu_ns * 6 / 10 : world->cpu_ns);

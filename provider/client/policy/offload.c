@@ -225,7 +225,8 @@ bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation, const u
         bool may_pause =
             find_pauser != NULL && client->counters.abandoned_jobs < OG_MOST_ABANDONED_JOBS;
         const struct og_pauser *pauser = may_pause ? find_pauser() : NULL;
-        turn->route = kind * 2 + (pauser != NULL);
+        turn->may_pause = pauser != NULL;
+        turn->route = kind * 2 + turn->may_pause;
 
         uint32_t shortcut =
             atomic_load_explicit(&client->shortcuts[turn->route], memory_order_relaxed);
@@ -249,7 +250,13 @@ void og_rsa_cpu_finished(struct og_rsa_key *key, const struct og_cpu_turn *turn)
 
     struct og_activity *activity = &key->client->activity;
     struct caller *caller = &this_caller;
-    struct og_cpu_sample sample = {turn->started_ns, og_now_ns(), turn->weight, caller->gap_ns};
+    struct og_cpu_sample sample = {
+        .started_ns = turn->started_ns,
+        .finished_ns = og_now_ns(),
+        .weight = turn->weight,
+        .gap_ns = caller->gap_ns,
+        .may_pause = turn->may_pause,
+    };
 
     og_lock();
     og_thread_census_add(&activity->threads, &caller->census_mark, sample.finished_ns);

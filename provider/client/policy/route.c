@@ -21,9 +21,14 @@
 enum {
     /* Lost trials take at most one part in this many of the time. */
     TRIAL_BUDGET = 200,
-    /* How much sooner a trial comes when the last figures already favour the other side. */
+    /* How much sooner a trial comes after a surge, or if the last figures favour the other side. */
     EARLY_TRIAL_SPEEDUP = 16,
     MOST_DOUBLINGS = 5,
+    /*
+     * Under a steady stream of async jobs, the device's cost is the time between them. Beyond this
+     * many times the CPU's cost, the thread has no backlog that offload could clear.
+     */
+    WITHIN_REACH = 4,
     PATIENT_TRIALS = 2,
     FEWEST_SAMPLES = 3,
     ENOUGH_SAMPLES = 8,
@@ -103,6 +108,7 @@ static void begin_phase(struct og_route *route, bool in_trial, uint64_t now_ns)
     route->promising = false;
     route->phase_started_ns = now_ns;
     route->window = (struct og_window){.opened_ns = now_ns};
+    og_pace_begin_span(&route->pace, now_ns);
 }
 
 /*
@@ -153,23 +159,42 @@ static uint64_t next_synced_trial(const struct og_route *route, uint64_t now_ns)
     return ((now_ns >> bits) + 1) << bits;
 }
 
-static void end_trial(struct og_route *route, uint64_t now_ns)
+static bool is_within_reach(const struct og_route *route, uint64_t device_cost_ns)
+{
+    return device_cost_ns < WITHIN_REACH * route->cost_ns[OG_SIDE_CPU];
+}
+
+/*
+ * Jobs that overlapped and lost narrowly are near a load that the CPU cannot carry, and the rise to
+ * it is too small to show as a surge. So their trials begin often, and only then meet the budget.
+ */
+static uint64_t work_after_loss(const struct og_route *route)
 {
     const struct og_window *window = &route->window;
-    uint64_t loss_ns = 0;
+    const uint64_t in_flight = window->shares / window->samples;
+    const uint64_t excess_ns =
+        og_excess(route->cost_ns[working_side(route)], route->cost_ns[route->serving]);
+    const uint64_t budget_ns = excess_ns * (window->samples + in_flight) * TRIAL_BUDGET;
 
+    if (route->serving == OG_SIDE_CPU && in_flight > 1 &&
+        is_within_reach(route, route->cost_ns[OG_SIDE_DEVICE]))
+        return og_max(budget_ns >> (MOST_DOUBLINGS - route->losses), LEAST_WORK_BETWEEN_TRIALS_NS);
+    return og_max(budget_ns, LEAST_WORK_BETWEEN_TRIALS_NS << route->losses);
+}
+
+static void end_trial(struct og_route *route, uint64_t now_ns)
+{
     if (beats_serving_side(route)) {
         route->serving = other_side(route->serving);
-        route->previous = *window;
+        route->previous = route->window;
         route->losses = 0;
+        route->work_until_trial_ns = LEAST_WORK_BETWEEN_TRIALS_NS;
     } else {
-        uint64_t excess_ns =
-            og_excess(route->cost_ns[working_side(route)], route->cost_ns[route->serving]);
-        loss_ns = excess_ns * (window->samples + window->shares / window->samples);
         route->losses = og_min(route->losses + 1, MOST_DOUBLINGS);
+        route->work_until_trial_ns = work_after_loss(route);
     }
-    route->work_until_trial_ns =
-        og_max(loss_ns * TRIAL_BUDGET, LEAST_WORK_BETWEEN_TRIALS_NS << route->losses);
+    route->spared_by_surge_ns =
+        route->work_until_trial_ns - route->work_until_trial_ns / EARLY_TRIAL_SPEEDUP;
     route->synced_trial_ns = next_synced_trial(route, now_ns);
     begin_phase(route, false, now_ns);
 }
@@ -265,6 +290,16 @@ static void add_cpu_time(struct og_route *route, uint64_t elapsed_ns)
         route->cpu_usual_ns = (usual_ns * 7 + og_min(elapsed_ns, usual_ns + usual_ns / 4)) / 8;
 }
 
+static void watch_for_surge(struct og_route *route, const struct og_cpu_sample *sample)
+{
+    const uint64_t interval_ns = og_pace_add(&route->pace, sample->weight, sample->finished_ns);
+
+    if (interval_ns == 0 || !is_within_reach(route, interval_ns))
+        return;
+    route->work_until_trial_ns = og_excess(route->work_until_trial_ns, route->spared_by_surge_ns);
+    route->spared_by_surge_ns = 0;
+}
+
 void og_route_add_cpu(struct og_route *route, const struct og_cpu_sample *sample)
 {
     uint64_t elapsed_ns = og_excess(sample->finished_ns, sample->started_ns);
@@ -279,10 +314,13 @@ void og_route_add_cpu(struct og_route *route, const struct og_cpu_sample *sample
         return;
 
     add_to_window(&route->window, work_ns, sample->weight, elapsed_ns);
-    if (route->in_trial)
+    if (route->in_trial) {
         continue_trial(route, sample->finished_ns);
-    else
-        continue_serving(route, work_ns, sample->finished_ns);
+        return;
+    }
+    continue_serving(route, work_ns, sample->finished_ns);
+    if (sample->may_pause)
+        watch_for_surge(route, sample);
 }
 
 /*

@@ -4,13 +4,16 @@
  *
  * A side's cost is the time for which one operation keeps its thread from other operations. The
  * cheaper side serves. The other is measured now and then in a trial, during which it gets all the
- * work: async jobs show their number only while each of them pauses.
+ * work: async jobs show their number only while each of them pauses. So a trial that the
+ * device has lost says little about a heavier load, and a surge brings the next one forward.
  */
 #ifndef OG_CLIENT_POLICY_ROUTE_H
 #define OG_CLIENT_POLICY_ROUTE_H
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "client/policy/pace.h"
 
 enum og_side {
     OG_SIDE_CPU,
@@ -21,6 +24,7 @@ struct og_cpu_sample {
     uint64_t started_ns, finished_ns;
     unsigned weight; /* how many operations this one stands for */
     uint64_t gap_ns; /* from the end of an operation to the thread's next one; 0 if unknown */
+    bool may_pause;
 };
 
 struct og_device_sample {
@@ -46,6 +50,7 @@ struct og_route {
     uint64_t cpu_fastest_ns;
     uint64_t cpu_usual_ns; /* close to a median */
     uint64_t gap_ns;
+    struct og_pace pace; /* while the CPU serves callers that may pause */
 
     struct og_window window, previous;
     uint64_t phase_started_ns; /* earlier operations say nothing about the present side */
@@ -55,6 +60,7 @@ struct og_route {
     bool promising;  /* the device's best round trip in this trial is far quicker than the CPU */
     unsigned losses; /* trials lost in a row */
     uint64_t work_until_trial_ns; /* work that the serving side does before the next trial */
+    uint64_t spared_by_surge_ns;  /* of that work */
     uint64_t synced_trial_ns;     /* the next trial while cores are crowded */
 };
 

@@ -390,6 +390,28 @@ static void auto_finds_the_jobs_that_the_first_one_hides(void)
     og_rig_close(&rig);
 }
 
+static size_t routes_that_watch_the_pace(void)
+{
+    const struct og_activity *activity = &rig.client->activity;
+    size_t count = 0;
+
+    for (size_t i = 0; i < OG_COUNT(activity->routes); i++)
+        count += activity->routes[i].pace.samples > 0;
+    return count;
+}
+
+static void auto_watches_for_a_surge_of_jobs_but_not_of_blocking_calls(void)
+{
+    start_with_one_job(OG_OFFLOAD_AUTO, 3);
+    og_fake_kill(rig.fake);
+    for (int i = 0; i < 3; i++)
+        CU_ASSERT_EQUAL(og_rig_sign(&rig), OG_ON_CPU);
+    CU_ASSERT_EQUAL(routes_that_watch_the_pace(), 0);
+    CU_ASSERT_FALSE(og_signer_step(&signer));
+    CU_ASSERT_EQUAL(routes_that_watch_the_pace(), 1);
+    finish(0, 3);
+}
+
 /* HAProxy aborts on a descriptor in the wait context that no pause has told it of. */
 static void a_job_that_never_pauses_leaves_no_descriptor(void)
 {
@@ -421,6 +443,7 @@ int main(void)
         OG_TEST(a_job_paused_across_fork_finishes_on_both_sides),
         OG_TEST(the_host_may_close_or_use_up_descriptors),
         OG_TEST(auto_finds_the_jobs_that_the_first_one_hides),
+        OG_TEST(auto_watches_for_a_surge_of_jobs_but_not_of_blocking_calls),
     };
 
     return og_test_main("client async", tests, OG_COUNT(tests));

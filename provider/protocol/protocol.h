@@ -135,12 +135,13 @@ enum og_key_state {
     OG_KEY_STATE_REFUSED, /* inconsistent, or it failed a check */
 };
 
-/* The low byte of a memory's word, under its tag. A word with another tag means "attaching". */
+/* The low byte of a memory's word, under its tag. A word with another tag means "not yet seen". */
 enum og_memory_state {
     OG_MEMORY_STATE_READY = 1,
     OG_MEMORY_STATE_ABSENT, /* the device was closed: send it again */
     OG_MEMORY_STATE_NO_ROOM,
     OG_MEMORY_STATE_REFUSED, /* the device cannot reach it, or has no cipher */
+    OG_MEMORY_STATE_ATTACHING,
 };
 
 /*

@@ -129,6 +129,19 @@ static void a_late_write_misses_the_destination(void)
     CU_ASSERT(og_fake_aes_stop());
 }
 
+static void a_buffer_waits_for_the_device_to_let_go_of_earlier_ones(void)
+{
+    open_on_fake("auto");
+    og_fake_aes.fault = OG_AES_DETACHES_SLOWLY_ONCE;
+    ossl_gpu_buffer_free(destination);
+    CU_ASSERT_FATAL(ossl_gpu_buffer_new(gpu, BUFFER_BYTES, &destination) == OSSL_GPU_OK);
+    CU_ASSERT_EQUAL(ossl_gpu_buffer_prepare(destination), OSSL_GPU_OK);
+    CU_ASSERT_EQUAL(og_fake_aes.fault, OG_AES_SOUND);
+    CU_ASSERT(is_done_by("device_aes_bytes", 2 * OG_MIB));
+    close_buffers();
+    CU_ASSERT(og_fake_aes_stop());
+}
+
 static bool is_refused(ossl_gpu_status status, const char *cause)
 {
     return status == OSSL_GPU_BAD_ARGUMENT && strstr(ossl_gpu_last_error(), cause) != NULL;
@@ -178,6 +191,7 @@ int main(void)
         OG_TEST(random_calls_match_on_the_device_and_outlive_the_service),
         OG_TEST(the_cpu_redoes_what_the_device_gets_wrong),
         OG_TEST(a_late_write_misses_the_destination),
+        OG_TEST(a_buffer_waits_for_the_device_to_let_go_of_earlier_ones),
         OG_TEST(mistakes_are_named),
     };
 

@@ -46,6 +46,10 @@ static void detach(struct og_backend *backend, struct og_aes_memory *memory)
     og_fake.broken_rules += ((struct fake_memory *)memory)->jobs != 0;
     og_fake_aes.dirty_detaches += !og_is_all_zeros(memory->address, memory->bytes);
     og_fake_aes.memories--;
+    if (og_fake_aes.fault == OG_AES_DETACHES_SLOWLY_ONCE) {
+        og_fake_aes.fault = OG_AES_SOUND;
+        og_nap(2500 * OG_NS_PER_MS);
+    }
     free(memory);
 }
 

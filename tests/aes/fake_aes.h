@@ -12,6 +12,7 @@ enum og_aes_fault {
     OG_AES_FAILS_ONCE,
     OG_AES_HOLDS,
     OG_AES_CANNOT_ATTACH,
+    OG_AES_DETACHES_SLOWLY_ONCE, /* for longer than a client waits for any answer */
 };
 
 extern struct og_fake_aes {

@@ -11,6 +11,11 @@ enum {
     SEALS = F_SEAL_SHRINK | F_SEAL_GROW,
 };
 
+static bool is_settled(uint32_t word, uint32_t tag)
+{
+    return word >> 8 == tag && (word & 0xff) != OG_MEMORY_STATE_ATTACHING;
+}
+
 /* Its tag is id + 1. Returns the og_memory_state that it comes to have. */
 static int add_memory(const struct og_peer *peer, uint32_t id, off_t bytes, int seals)
 {
@@ -20,7 +25,7 @@ static int add_memory(const struct og_peer *peer, uint32_t id, off_t bytes, int 
 
     CU_ASSERT(og_peer_send(peer, &message, sizeof(message), memory));
     close(memory);
-    while (peer->region->memories[id] >> 8 != id + 1 && og_now_ns() < deadline_ns)
+    while (!is_settled(peer->region->memories[id], id + 1) && og_now_ns() < deadline_ns)
         usleep(200);
     return (int)(peer->region->memories[id] & 0xff);
 }

@@ -1,7 +1,14 @@
 #include "client/request/remote_memory.h"
 
+#include "base/wait.h"
 #include "client/request/call.h"
 #include "client/state.h"
+
+/*
+ * Memory is pinned only after all that was dropped before it has been unpinned, which on a shared
+ * GPU can take seconds. A service that has said it is attaching is not stalled meanwhile.
+ */
+#define ATTACHING_NS (10 * OG_NS_PER_S)
 
 enum og_sent og_remote_memory_send(struct og_client *client, struct og_remote_memory *memory,
                                    int descriptor, size_t bytes, uint64_t now_ns)
@@ -35,8 +42,9 @@ struct og_readiness og_remote_memory_check(struct og_client *client,
     if (!og_remote_memory_is_current(client, memory))
         return (struct og_readiness){OG_NOT_READY, OG_CPU_NO_SERVICE};
     uint32_t word = link->connection->region->memories[memory->item.id];
-    if (word >> 8 != memory->item.tag) {
-        if (now_ns < memory->deadline_ns)
+    const bool is_seen = word >> 8 == memory->item.tag;
+    if (!is_seen || (word & 0xff) == OG_MEMORY_STATE_ATTACHING) {
+        if (now_ns < memory->deadline_ns + (is_seen ? ATTACHING_NS : 0))
             return (struct og_readiness){OG_READY_SOON, OG_CPU_KEY_LOADING};
         og_link_give_up(link, now_ns);
         return (struct og_readiness){OG_NOT_READY, OG_CPU_DEADLINE};

@@ -8,7 +8,7 @@
 /* All zeros is memory that was never sent. */
 struct og_remote_memory {
     struct og_item item;
-    uint64_t deadline_ns; /* for the service to attach it */
+    uint64_t deadline_ns; /* for the service to answer */
 };
 
 /* These two need a service that is ready. */

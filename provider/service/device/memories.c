@@ -153,6 +153,7 @@ void og_memories_add(struct og_memories *memories, struct og_memory_table *table
     memories->count.used++;
     memories->bytes += memory->bytes;
     LIST_INSERT_HEAD(&memories->all, memory, in_all);
+    tell(table, memory->id, memory->tag, OG_MEMORY_STATE_ATTACHING);
 }
 
 void og_memories_drop(struct og_memories *memories, struct og_memory_table *table, uint32_t id,

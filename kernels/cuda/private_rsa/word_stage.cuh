@@ -201,7 +201,8 @@ class WordStage {
         });
         const unsigned mine = thread_index();
         const bool reports = mine < kOperations && is_real(mine);
-        const bool failed = reports && block_state_.failed[mine] != 0;
+        // Read here, since the wipe clears it.
+        const bool failed = opaque(block_state_.failed[mine % kOperations]) != 0;
 
         wipe<kSharedBytes>();
         if (reports) {

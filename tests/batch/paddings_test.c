@@ -230,6 +230,29 @@ static void numbers_are_below_the_modulus(void)
     og_test_batch_free(&batch);
 }
 
+/* A change of one bit on either side of the modulus, so that the borrow crosses every word. */
+static void every_bit_counts_in_the_comparison_with_the_modulus(void)
+{
+    static const ossl_gpu_rsa_padding raw = {.mode = RSA_NO_PADDING};
+    const BIGNUM *n = RSA_get0_n(EVP_PKEY_get0_RSA(keys[1]));
+    const int bits = BN_num_bits(n), size = BN_num_bytes(n);
+    struct og_test_batch batch = og_test_batch_new(2 * (size_t)bits, (size_t)size);
+    BIGNUM *number = BN_new();
+
+    for (size_t i = 0; i < batch.count; i++) {
+        BN_zero(number);
+        BN_set_bit(number, (int)i / 2);
+        (i % 2 == 0 ? BN_sub : BN_add)(number, n, number);
+        BN_bn2binpad(number, batch.inputs[i], size);
+    }
+    ossl_gpu_rsa_encrypt(gpu, keys[1], &raw, batch.messages, batch.count);
+    for (size_t i = 0; i < batch.count; i++)
+        CU_ASSERT_EQUAL(batch.messages[i].status, i % 2 == 0 ? OSSL_GPU_OK : OSSL_GPU_BAD_ARGUMENT);
+    expect_work(0, (size_t)bits);
+    BN_free(number);
+    og_test_batch_free(&batch);
+}
+
 static void a_bad_padding_refuses_the_call(void)
 {
     static const ossl_gpu_rsa_padding bad[] = {
@@ -291,10 +314,14 @@ static void a_pss_keys_restrictions_hold(void)
 int main(void)
 {
     static const struct og_test tests[] = {
-        OG_TEST(signatures_match_openssl),      OG_TEST(x931_matches_openssl),
-        OG_TEST(ciphertexts_match_openssl),     OG_TEST(a_bad_message_fails_alone),
-        OG_TEST(numbers_are_below_the_modulus), OG_TEST(a_bad_padding_refuses_the_call),
+        OG_TEST(signatures_match_openssl),
+        OG_TEST(x931_matches_openssl),
+        OG_TEST(ciphertexts_match_openssl),
+        OG_TEST(a_bad_message_fails_alone),
+        OG_TEST(numbers_are_below_the_modulus),
+        OG_TEST(a_bad_padding_refuses_the_call),
         OG_TEST(a_pss_keys_restrictions_hold),
+        OG_TEST(every_bit_counts_in_the_comparison_with_the_modulus),
     };
     static const struct {
         const char *name;

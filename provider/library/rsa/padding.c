@@ -18,11 +18,11 @@ static bool is_below_modulus(const struct og_batch_key *key, const uint8_t *bloc
     uint64_t borrow = 0;
     size_t i = key->size;
 
-    for (; i >= sizeof(uint32_t); i -= sizeof(uint32_t)) {
-        uint32_t ours, limit;
+    for (; i >= sizeof(uint64_t); i -= sizeof(uint64_t)) {
+        uint64_t ours, limit;
         memcpy(&ours, block + i - sizeof(ours), sizeof(ours));
         memcpy(&limit, key->modulus + i - sizeof(limit), sizeof(limit));
-        borrow = ((uint64_t)be32toh(ours) - be32toh(limit) - borrow) >> 63;
+        borrow = (uint64_t)(((unsigned __int128)be64toh(ours) - be64toh(limit) - borrow) >> 127);
     }
     while (i-- > 0)
         borrow = ((uint64_t)block[i] - key->modulus[i] - borrow) >> 63;

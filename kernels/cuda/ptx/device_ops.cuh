@@ -75,7 +75,8 @@ OG_DEVICE void sync_block()
 }
 
 // A barrier for the block's first kThreads threads. Each warp may come to it from its own code,
-// which PTX allows of `barrier` but not of `bar`.
+// which PTX allows of `barrier` but not of `bar`. After a warp has sat these out, the racecheck of
+// Compute Sanitizer reports false hazards across sync_block. To use it, have every warp come here.
 template <unsigned kThreads>
 OG_DEVICE void sync_first()
 {

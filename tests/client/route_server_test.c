@@ -59,8 +59,8 @@ static uint64_t random_below(uint64_t limit)
 
 static void connect_later(struct client *client, uint64_t now_ns)
 {
-    *client = (struct client){.worker = &server.workers[random_below(WORKERS)],
-                              .ready_ns = now_ns + random_below(2 * server.pause_ns)};
+    *client = (struct client){.worker = &server.workers[random_below(WORKERS)]};
+    client->ready_ns = now_ns + random_below(2 * server.pause_ns);
 }
 
 /* In percent of what the workers can do without the device, or as near as the clients get. */

@@ -163,7 +163,8 @@ static void random_machines_are_near_the_better_side(void)
 
     for (int i = 0; i < 150; i++) {
         struct world world = {.jobs = 1U << og_test_random(&seed) % 7, .host_ns = US / 2};
-        world.cpu_ns = (20 * US + og_test_random(&seed) % (20 * US)) << og_test_random(&seed) % 6;
+        world.cpu_ns = 20 * US + og_test_random(&seed) % (20 * US);
+        world.cpu_ns <<= og_test_random(&seed) % 6;
         world.device_ns = world.cpu_ns * (20 + og_test_random(&seed) % 400) / 100;
         world.overhead_ns = (1 + og_test_random(&seed) % 4) * US;
         assert_near_the_better_side(&world, seed);

@@ -75,6 +75,7 @@ static void add_to_window(struct og_window *window, uint64_t time_ns, uint64_t s
         window->slowest_ns = time_ns;
         window->slowest_shares = shares;
     }
+    window->most_shares = og_max(window->most_shares, shares);
     window->time_ns += time_ns;
     window->shares += shares;
 }
@@ -167,16 +168,18 @@ static bool is_within_reach(const struct og_route *route, uint64_t device_cost_n
 /*
  * Jobs that overlapped and lost narrowly are near a load that the CPU cannot carry, and the rise to
  * it is too small to show as a surge. So their trials begin often, and only then meet the budget.
+ * That does not go for a fixed number of jobs, which would lose the same way each time.
  */
 static uint64_t work_after_loss(const struct og_route *route)
 {
     const struct og_window *window = &route->window;
     const uint64_t in_flight = window->shares / window->samples;
+    const bool varied = window->most_shares > in_flight;
     const uint64_t excess_ns =
         og_excess(route->cost_ns[working_side(route)], route->cost_ns[route->serving]);
     const uint64_t budget_ns = excess_ns * (window->samples + in_flight) * TRIAL_BUDGET;
 
-    if (route->serving == OG_SIDE_CPU && in_flight > 1 &&
+    if (route->serving == OG_SIDE_CPU && in_flight > 1 && varied &&
         is_within_reach(route, route->cost_ns[OG_SIDE_DEVICE]))
         return og_max(budget_ns >> (MOST_DOUBLINGS - route->losses), LEAST_WORK_BETWEEN_TRIALS_NS);
     return og_max(budget_ns, LEAST_WORK_BETWEEN_TRIALS_NS << route->losses);

@@ -39,7 +39,7 @@ struct og_device_sample {
 struct og_window {
     uint64_t opened_ns;
     uint64_t time_ns, shares, samples;
-    uint64_t fastest_ns;
+    uint64_t fastest_ns, most_shares;
     uint64_t slowest_ns, slowest_shares;
 };
 

@@ -28,7 +28,6 @@ struct og_cpu_turn {
     enum og_operation operation;
     uint64_t started_ns; /* 0 if this one is not timed */
     unsigned route, weight;
-    bool may_pause;
 };
 
 typedef const struct og_pauser *og_pauser_finder(void);

@@ -225,8 +225,7 @@ bool og_rsa_offload(struct og_rsa_key *key, enum og_operation operation, const u
         bool may_pause =
             find_pauser != NULL && client->counters.abandoned_jobs < OG_MOST_ABANDONED_JOBS;
         const struct og_pauser *pauser = may_pause ? find_pauser() : NULL;
-        turn->may_pause = pauser != NULL;
-        turn->route = kind * 2 + turn->may_pause;
+        turn->route = kind * 2 + (pauser != NULL);
 
         uint32_t shortcut =
             atomic_load_explicit(&client->shortcuts[turn->route], memory_order_relaxed);
@@ -255,7 +254,7 @@ void og_rsa_cpu_finished(struct og_rsa_key *key, const struct og_cpu_turn *turn)
         .finished_ns = og_now_ns(),
         .weight = turn->weight,
         .gap_ns = caller->gap_ns,
-        .may_pause = turn->may_pause,
+        .may_pause = turn->route % 2 != 0,
     };
 
     og_lock();

@@ -71,10 +71,16 @@ static bool is_below(const uint8_t *input, const uint8_t *modulus, size_t length
     return borrow != 0;
 }
 
-static void prefetch_input(const struct og_rsa_task *task)
+/* The place in the batch too: waiting for it took two fifths of the time to stage a task. */
+static void prefetch_copy(const struct og_flight *flight, size_t index)
 {
-    for (size_t offset = 0; offset < task->length; offset += OG_CACHE_LINE)
+    const struct og_rsa_task *task = &flight->tasks[index];
+    const uint8_t *end = flight->batch->input + (index + 1) * flight->batch->stride;
+
+    for (size_t offset = 0; offset < task->length; offset += OG_CACHE_LINE) {
         __builtin_prefetch(task->slot->input + offset);
+        __builtin_prefetch(end - task->length + offset, 1);
+    }
 }
 
 /* The one copy of the input, which is judged only where the client can no longer change it. */
@@ -101,10 +107,10 @@ static void fill(struct og_service *service, struct og_flight *flight, size_t ta
 
     flight->count = 0;
     for (size_t i = 0; i < taken && i < PREFETCH_DISTANCE; i++)
-        prefetch_input(&tasks[i]);
+        prefetch_copy(flight, i);
     for (size_t i = 0; i < taken; i++) {
         if (i + PREFETCH_DISTANCE < taken)
-            prefetch_input(&tasks[i + PREFETCH_DISTANCE]);
+            prefetch_copy(flight, i + PREFETCH_DISTANCE);
         if (tasks[i].key->state != OG_KEY_STATE_READY) {
             og_keyring_refresh(&service->keys, &tasks[i].connection->keyring, tasks[i].key_id);
             refuse_task(service, &tasks[i], OG_ANSWER_CHECK_FAILED);

@@ -369,6 +369,7 @@ enum og_service_end og_loop_run(struct og_service *service, size_t cores)
         og_log(service->options->log, "cannot watch descriptors: %s", strerror(errno));
         return OG_END_FAILED;
     }
+    service->core_demand.is_relay = service->relay != NULL;
     /* The usual slack is longer than a nap. */
     prctl(PR_SET_TIMERSLACK, (unsigned long)OG_NS_PER_US);
     while (!loop.stopping) {

@@ -73,12 +73,34 @@ static void each_thread_of_a_client_counts(void)
     }
 }
 
+static void only_a_relay_leaves_each_caller_its_core(void)
+{
+    static struct og_region region;
+    struct og_peer_connection connection = {.region = &region};
+    struct og_peer_connection_list serving = TAILQ_HEAD_INITIALIZER(serving);
+    struct og_core_demand relay = {.is_relay = true}, with_device = {0};
+    const uint32_t threads[] = {3, 4, 9, 1};
+    uint64_t now_ns = OG_NS_PER_S;
+
+    TAILQ_INSERT_TAIL(&serving, &connection, in_stage);
+    for (size_t i = 0; i < OG_COUNT(threads); i++) {
+        region.threads_at_work = threads[i];
+        connection.heard_ns = now_ns;
+        og_core_demand_count_callers(&relay, &serving, 4, now_ns);
+        og_core_demand_count_callers(&with_device, &serving, 4, now_ns);
+        relay.last_turn_ns = with_device.last_turn_ns = 0;
+        CU_ASSERT(spin(&relay, &now_ns, 0) == (threads[i] < 4));
+        CU_ASSERT(spin(&with_device, &now_ns, 0));
+    }
+}
+
 int main(void)
 {
     static const struct og_test tests[] = {
         OG_TEST(spinning_stops_on_a_shared_core_and_resumes),
         OG_TEST(only_clients_lately_at_work_count),
         OG_TEST(each_thread_of_a_client_counts),
+        OG_TEST(only_a_relay_leaves_each_caller_its_core),
     };
 
     return og_test_main("service core_demand", tests, OG_COUNT(tests));

@@ -24,6 +24,12 @@ bool og_core_demand_allows_spinning(struct og_core_demand *core_demand, uint64_t
     core_demand->last_turn_ns = now_ns;
     if (now_ns < core_demand->no_spinning_until_ns)
         return false;
+    /*
+     * The kernel may leave the spinner a core to itself and make two callers share one. No turn is
+     * long then, yet nginx with a worker per core loses a third of its rate.
+     */
+    if (core_demand->is_relay && core_demand->caller_for_each_core)
+        return false;
     core_demand->watched_ns += turn_ns;
     if (turn_ns >= PREEMPTION_NS)
         core_demand->lost_ns += turn_ns;
@@ -51,5 +57,6 @@ void og_core_demand_count_callers(struct og_core_demand *core_demand,
         if (!connection->is_relay && now_ns - connection->heard_ns < AT_WORK_NS)
             at_work += og_clamp(connection->region->threads_at_work, 1, enough);
     core_demand->counted_ns = now_ns;
+    core_demand->caller_for_each_core = at_work >= cores;
     core_demand->many_callers = at_work >= enough;
 }
